@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from orchard_perception.records.errors import OrchardError
+from orchard_perception.records.names import MODELS
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 INTERRUPTED = 130
 
-Model = Annotated[str | None, Option(help="yolofuse or orchardnet.  [default: yolofuse]")]
+Model = Annotated[str | None, Option(help=", ".join(MODELS) + ".  [default: yolofuse]")]
 Weights = Annotated[Path | None, Option(help="A weights file in place of the shipped one.")]
 MinScore = Annotated[float | None, Option(help="The least score; the weights know a good one.")]
 Device = Annotated[str | None, Option(help="auto, cpu or cuda.")]

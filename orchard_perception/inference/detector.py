@@ -58,7 +58,7 @@ class Detector:
         stopwatch.lap("resize")
         outputs = self.engine(*images)
         stopwatch.lap("network")
-        detections = self._decoder(outputs, frame.size)
+        detections = self._decoder(outputs, frame)
         stopwatch.lap("detections")
         return detections
 

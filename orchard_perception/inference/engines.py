@@ -41,9 +41,9 @@ def open_engine(weights: Weights, options: DetectorOptions, inputs: int) -> Engi
 
         return EagerEngine(weights)
     if use_cuda(options.device):
-        from orchard_perception.inference.torch_engines import CudaEngine
+        from orchard_perception.inference.torch_engines import CudaEngine, CudaRegionEngine
 
-        return CudaEngine(weights)
+        return (CudaRegionEngine if weights.card.model == "swin_mask_rcnn" else CudaEngine)(weights)
     from orchard_perception.inference.openvino_engine import OpenVinoEngine
 
     engine = OpenVinoEngine(weights, options.precision, options.threads)

@@ -15,6 +15,12 @@ from orchard_perception.records.architecture import STRIDES, YolofuseArchitectur
 from orchard_perception.records.files import replacing
 
 _OPSET = 17
+_OUTPUTS = {
+    "yolofuse": ["boxes_xyxy", "scores"],
+    "orchardnet": ["fruit", "pixels"],
+    "dabamnet": ["classes"],
+    "swin_mask_rcnn": ["regions", "masks"],
+}
 
 
 class _Candidates(nn.Module):
@@ -50,9 +56,8 @@ def export_onnx(
     resized, (width, height) = fit(*image_size, weights.card.input_px)
     channels = {"color": 3} | ({"depth": 1} if with_depth else {})
     network: nn.Module = ByteInput(weights)
-    outputs = ["fruit", "pixels"]
     if isinstance(architecture := weights.card.architecture, YolofuseArchitecture):
-        network, outputs = _Candidates(network, architecture), ["boxes_xyxy", "scores"]
+        network = _Candidates(network, architecture)
     graph = io.BytesIO()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the tracer's notes are about our code, not the user's
@@ -61,7 +66,7 @@ def export_onnx(
             tuple(torch.zeros(1, height, width, count) for count in channels.values()),
             graph,  # type: ignore[arg-type]
             input_names=list(channels),
-            output_names=outputs,
+            output_names=_OUTPUTS[weights.card.model],
             opset_version=_OPSET,
             dynamo=False,
         )

@@ -10,18 +10,18 @@ from orchard_perception.inference.weights import quantize
 
 # These only move values, so bytes pass through them as they are.
 _MOVERS = ("Concat", "MaxPool", "Interpolate", "Slice", "StridedSlice")
-_CONVOLUTIONS = ("Convolution", "GroupConvolution")
+_PRODUCTS = ("Convolution", "GroupConvolution", "MatMul")
 
 
 def mark_int8(model: Any, ranges: dict[str, tuple[float, float]]) -> None:
-    """Quantise each convolution's kernel, and its input at the operations that compute it.
+    """Quantise each layer's kernel, and its input at the operations that compute it.
 
     Tensors that are joined must share one scale, or the join would run in floating point.
     """
     groups: list[tuple[set[Any], float, float]] = []
     for node in model.get_ordered_ops():
         module = re.match(r"__module\.network\.([\w.]+)/", node.get_friendly_name())
-        if node.get_type_name() not in _CONVOLUTIONS or not module or module[1] not in ranges:
+        if node.get_type_name() not in _PRODUCTS or not module or module[1] not in ranges:
             continue
         _quantize_kernel(node)
         sources, (low, high) = _sources(node.input_value(0)), ranges[module[1]]

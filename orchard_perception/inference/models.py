@@ -3,7 +3,11 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from orchard_perception.records.architecture import OrchardnetArchitecture
+from orchard_perception.records.architecture import (
+    DabamnetArchitecture,
+    MaskRcnnArchitecture,
+    OrchardnetArchitecture,
+)
 from orchard_perception.records.files import share_directory
 from orchard_perception.records.model_card import ModelCard
 
@@ -17,10 +21,19 @@ def shipped_weights(model: str) -> Path:
 
 def build_network(card: ModelCard, pretrained: bool = False) -> "nn.Module":
     """Untrained, but for a `pretrained` backbone. Imports torch, as no cached CPU engine does."""
-    if isinstance(card.architecture, OrchardnetArchitecture):
+    shape, classes = card.architecture, len(card.classes)
+    if isinstance(shape, OrchardnetArchitecture):
         from orchard_perception.networks.orchardnet import Orchardnet
 
-        return Orchardnet(card.architecture, len(card.classes), pretrained)
+        return Orchardnet(shape, classes, pretrained)
+    if isinstance(shape, DabamnetArchitecture):
+        from orchard_perception.networks.dabamnet import Dabamnet
+
+        return Dabamnet(shape, classes)
+    if isinstance(shape, MaskRcnnArchitecture):
+        from orchard_perception.networks.mask_rcnn import MaskRcnn
+
+        return MaskRcnn(shape, classes, pretrained or shape.frozen_backbone)
     from orchard_perception.networks.yolofuse import Yolofuse
 
-    return Yolofuse(card.architecture, len(card.classes))
+    return Yolofuse(shape, classes)

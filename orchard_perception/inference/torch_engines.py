@@ -27,8 +27,8 @@ class ByteInput(nn.Module):
 
 
 def _for_decoding(outputs: list[Tensor], card: ModelCard) -> list[Any]:
-    """Maps that hold masks are decoded where they are."""
-    if card.architecture.gives_masks:
+    """OrchardNet's maps are decoded where they are."""
+    if card.model == "orchardnet":
         return outputs
     return [output.contiguous().cpu().numpy() for output in outputs]
 
@@ -83,3 +83,22 @@ class CudaEngine:
                 outputs = self._run(*inputs)
         torch.cuda.current_stream().wait_stream(side)
         return inputs, graph.replay, outputs
+
+
+class CudaRegionEngine:
+    """Half precision for Mask R-CNN, whose shapes follow the fruit, which no graph can replay."""
+
+    name, resizes = "CUDA fp16", True
+
+    def __init__(self, weights: Weights, device: str = "cuda") -> None:
+        self._card, self._device, self._network = (
+            weights.card,
+            device,
+            ByteInput(weights).to(device),
+        )
+
+    @torch.inference_mode()
+    def __call__(self, *images: np.ndarray) -> list[Any]:
+        color = fitted(torch.tensor(images[0], device=self._device), self._card.input_px)
+        with torch.autocast(self._device, torch.float16):
+            return _for_decoding([output.float() for output in self._network(color)], self._card)

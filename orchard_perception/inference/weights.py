@@ -11,13 +11,14 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from orchard_perception.inference.models import build_network
+from orchard_perception.records.architecture import OfModel
 from orchard_perception.records.errors import InputError, one_line
 from orchard_perception.records.files import replacing
 from orchard_perception.records.limits import check_file_size
 from orchard_perception.records.model_card import ModelCard
 
 if TYPE_CHECKING:
-    from torch import nn
+    from torch import Tensor, nn
 
 FORMAT = "1"
 # Seven bits: without VNNI, int8 kernels add two products in 16 bits, which eight would overflow.
@@ -34,6 +35,12 @@ def quantize(kernel: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.round(kernel / scale).astype(np.int8), scale.astype(np.float32)
 
 
+def own_state(model: OfModel, network: "nn.Module") -> dict[str, "Tensor"]:
+    """All that training changes."""
+    frozen = ("backbone.",) if model.architecture.frozen_backbone else ()
+    return {k: v for k, v in network.state_dict().items() if not k.startswith(frozen)}
+
+
 @dataclass(frozen=True)
 class Weights:
     card: ModelCard
@@ -42,7 +49,7 @@ class Weights:
     @classmethod
     def from_network(cls, card: ModelCard, network: "nn.Module") -> "Weights":
         tensors = {}
-        for name, tensor in network.state_dict().items():
+        for name, tensor in own_state(card, network).items():
             tensors[name] = tensor.cpu().contiguous().numpy()
             if tensor.ndim == 4:
                 tensors[name], tensors[name + _SCALE] = quantize(tensors[name])
@@ -84,9 +91,9 @@ class Weights:
         network = build_network(self.card)
         state = {
             name: torch.tensor(self.tensors[name] * self.tensors.get(name + _SCALE, 1))
-            for name in network.state_dict()
+            for name in own_state(self.card, network)
         }
-        network.load_state_dict(state)
+        network.load_state_dict(network.state_dict() | state)
         return network.eval()
 
 

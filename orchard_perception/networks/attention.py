@@ -5,6 +5,14 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
+from orchard_perception.records.architecture import Pooling
+
+_POOLS: dict[Pooling, Callable[..., Tensor]] = {
+    "average": torch.mean,
+    "max": torch.amax,
+    "min": torch.amin,
+}
+
 
 def _squeeze(channels: int, ratio: int) -> nn.Sequential:
     hidden = channels // ratio
@@ -47,15 +55,18 @@ class SqueezeExcitation(nn.Module):
 class BlockAttention(nn.Module):
     """CBAM: a gate for each channel, then one for each position (Woo et al. 2018)."""
 
-    def __init__(self, channels: int, ratio: int = 4) -> None:
+    def __init__(
+        self, channels: int, ratio: int = 4, pooling: tuple[Pooling, ...] = ("average", "max")
+    ) -> None:
         super().__init__()
+        self._pools = [_POOLS[name] for name in pooling]
         self.channel_gate = _squeeze(channels, ratio)
-        self.position_gate = nn.Conv2d(2, 1, 7, padding=3, bias=False)
+        self.position_gate = nn.Conv2d(len(pooling), 1, 7, padding=3, bias=False)
 
     def forward(self, features: Tensor) -> Tensor:
-        gate = self.channel_gate(features.mean((2, 3))) + self.channel_gate(features.amax((2, 3)))
-        features = features * gate.sigmoid()[:, :, None, None]
-        summary = torch.stack([features.mean(1), features.amax(1)], 1)
+        gate = self.channel_gate(torch.stack([pool(features, (2, 3)) for pool in self._pools]))
+        features = features * gate.sum(0).sigmoid()[:, :, None, None]
+        summary = torch.stack([pool(features, 1) for pool in self._pools], 1)
         return features * self.position_gate(summary).sigmoid()
 
 

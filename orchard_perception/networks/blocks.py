@@ -9,18 +9,35 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 
 class ConvBlock(nn.Module):
-    """Convolution, batch norm and activation: the paper's CBS, or its CBL when leaky."""
+    """Convolution, batch norm and activation, which is SiLU unless given."""
 
     def __init__(
-        self, inputs: int, outputs: int, kernel: int = 1, stride: int = 1, leaky: bool = False
+        self,
+        inputs: int,
+        outputs: int,
+        kernel: int = 1,
+        stride: int = 1,
+        activation: nn.Module | None = None,
+        dilation: int = 1,
+        groups: int = 1,
     ) -> None:
         super().__init__()
-        self.conv = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
+        padding = kernel // 2 * dilation
+        self.conv = nn.Conv2d(inputs, outputs, kernel, stride, padding, dilation, groups, False)
         self.norm: nn.Module = nn.BatchNorm2d(outputs, eps=1e-3, momentum=0.03)
-        self.activation: nn.Module = nn.LeakyReLU(0.1) if leaky else nn.SiLU()
+        self.activation = activation or nn.SiLU()
 
     def forward(self, features: Tensor) -> Tensor:
         return self.activation(self.norm(self.conv(features)))
+
+
+def relu_block(inputs: int, outputs: int, kernel: int = 1, dilation: int = 1) -> ConvBlock:
+    """ReLU is free in int8, unlike SiLU."""
+    return ConvBlock(inputs, outputs, kernel, 1, nn.ReLU(inplace=True), dilation)
+
+
+def leaky_block(inputs: int, outputs: int, kernel: int = 1, stride: int = 1) -> ConvBlock:
+    return ConvBlock(inputs, outputs, kernel, stride, nn.LeakyReLU(0.1))
 
 
 def fold_batch_norms(network: nn.Module) -> nn.Module:
@@ -94,10 +111,10 @@ class TinyStage(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.half_width = channels // 2
-        self.entry = ConvBlock(channels, channels, 3, leaky=True)
-        self.first = ConvBlock(self.half_width, self.half_width, 3, leaky=True)
-        self.second = ConvBlock(self.half_width, self.half_width, 3, leaky=True)
-        self.merge = ConvBlock(channels, channels, leaky=True)
+        self.entry = leaky_block(channels, channels, 3)
+        self.first = leaky_block(self.half_width, self.half_width, 3)
+        self.second = leaky_block(self.half_width, self.half_width, 3)
+        self.merge = leaky_block(channels, channels)
 
     def forward(self, features: Tensor) -> Tensor:
         whole = self.entry(features)

@@ -1,15 +1,12 @@
 """OrchardNet: MobileNetV4, a light pyramid, and one head each for fruit and for pixels."""
 
-import os
-
-import timm
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from orchard_perception.networks.blocks import ConvBlock
+from orchard_perception.networks.blocks import relu_block
+from orchard_perception.networks.hub import hub_model
 from orchard_perception.records.architecture import OrchardnetArchitecture
-from orchard_perception.records.errors import OrchardError, one_line
 
 BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
 _WIDTHS = (32, 64, 96, 128)  # the backbone's, at strides 4 to 32
@@ -23,11 +20,11 @@ class Orchardnet(nn.Module):
         super().__init__()
         width, narrow = shape.neck_width, shape.mask_width
         self.backbone = _backbone(pretrained)
-        self.laterals = nn.ModuleList(_block(inputs, width) for inputs in _WIDTHS[1:])
-        self.mix16, self.mix8 = _block(width, width, 3), _block(width, width, 3)
-        self.fruit = nn.Sequential(_block(width, width, 3), nn.Conv2d(width, 9 + classes, 1))
-        self.narrow8, self.narrow4 = _block(width, narrow), _block(_WIDTHS[0], narrow)
-        self.pixels = nn.Sequential(_block(2 * narrow, narrow, 3), nn.Conv2d(narrow, 6, 1))
+        self.laterals = nn.ModuleList(relu_block(inputs, width) for inputs in _WIDTHS[1:])
+        self.mix16, self.mix8 = relu_block(width, width, 3), relu_block(width, width, 3)
+        self.fruit = nn.Sequential(relu_block(width, width, 3), nn.Conv2d(width, 9 + classes, 1))
+        self.narrow8, self.narrow4 = relu_block(width, narrow), relu_block(_WIDTHS[0], narrow)
+        self.pixels = nn.Sequential(relu_block(2 * narrow, narrow, 3), nn.Conv2d(narrow, 6, 1))
         self.fruit[1].bias = nn.Parameter(torch.tensor([0.0] * 9 + [_EMPTY_LOGIT] * classes))
 
     def forward(self, color: Tensor) -> list[Tensor]:
@@ -42,21 +39,9 @@ class Orchardnet(nn.Module):
 
 
 def _backbone(pretrained: bool) -> nn.ModuleList:
-    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-    try:
-        whole = timm.create_model(BACKBONE, pretrained=pretrained)
-    except (OSError, RuntimeError) as error:
-        raise OrchardError(
-            f"cannot download timm/{BACKBONE} ({one_line(error)}); connect to the network once"
-        ) from None
+    whole = hub_model(BACKBONE, pretrained)
     first, *others = whole.blocks[: len(_WIDTHS)]
     return nn.ModuleList([nn.Sequential(whole.conv_stem, whole.bn1, first), *others])
-
-
-def _block(inputs: int, outputs: int, kernel: int = 1) -> ConvBlock:
-    block = ConvBlock(inputs, outputs, kernel)
-    block.activation = nn.ReLU(inplace=True)  # free in int8, unlike SiLU
-    return block
 
 
 def _doubled(features: Tensor) -> Tensor:

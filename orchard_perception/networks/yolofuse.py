@@ -13,6 +13,7 @@ from orchard_perception.networks.blocks import (
     Focus,
     PyramidPooling,
     TinyStage,
+    leaky_block,
 )
 from orchard_perception.records.architecture import STRIDES, YolofuseArchitecture
 
@@ -88,12 +89,12 @@ class Yolofuse(nn.Module):
 
 def _darknet_tiny() -> nn.Sequential:
     return nn.Sequential(
-        ConvBlock(1, 32, 3, 2, leaky=True),
-        ConvBlock(32, 64, 3, 2, leaky=True),
+        leaky_block(1, 32, 3, 2),
+        leaky_block(32, 64, 3, 2),
         TinyStage(64),
         TinyStage(128),
         TinyStage(256),
-        ConvBlock(512, 512, 3, leaky=True),
+        leaky_block(512, 512, 3),
     )
 
 

@@ -21,6 +21,27 @@ class Mask:
         x, y, width, height = cv2.boundingRect(pixels.view(np.uint8)) if pixels.size else (0,) * 4
         return cls(left + x, top + y, pixels[y : y + height, x : x + width].copy())
 
+    @classmethod
+    def where_positive(
+        cls, field: np.ndarray, span_xyxy: np.ndarray, limits_xyxy: np.ndarray
+    ) -> "Mask":
+        """A coarse `field` that lies over a span of the image, enlarged before it is cut."""
+        (x0, y0, x1, y1), limits = span_xyxy.tolist(), limits_xyxy.tolist()
+        left, top = round(max(x0, limits[0])), round(max(y0, limits[1]))
+        size = round(min(x1, limits[2])) - left, round(min(y1, limits[3])) - top
+        if min(size) <= 0:
+            return cls(0, 0, np.zeros((0, 0), bool))
+        across, down = field.shape[1] / (x1 - x0), field.shape[0] / (y1 - y0)
+        matrix = np.array(
+            [
+                [across, 0, (left + 0.5 - x0) * across - 0.5],
+                [0, down, (top + 0.5 - y0) * down - 0.5],
+            ]
+        )
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        fine = cv2.warpAffine(field, matrix, size, None, flags, cv2.BORDER_REPLICATE)
+        return cls.trimmed(fine > 0, left, top)
+
     @property
     def box_xyxy(self) -> tuple[int, int, int, int]:
         height, width = self.pixels.shape

@@ -2,5 +2,5 @@
 
 from typing import Literal, get_args
 
-ModelName = Literal["yolofuse", "orchardnet"]
+ModelName = Literal["yolofuse", "orchardnet", "dabamnet", "swin_mask_rcnn"]
 MODELS = get_args(ModelName)

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,6 +17,9 @@ from orchard_perception.training.recipe import Recipe
 from orchard_perception.training.samples import Dataset, Sample, warp_mask
 from orchard_perception.training.synthetic import fruitless_scene, simulated_walls
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
 _CACHED_IMAGES = 3000
 
 
@@ -26,6 +30,7 @@ class Batch:
     targets: np.ndarray  # one row for each fruit: image, class, left, top, right, bottom
     masks: list[Mask]  # one for each fruit, where the model learns masks
     wholes: list[Mask | None]
+    features: list["Tensor"] | None = None  # a frozen backbone's, where they are kept
 
 
 class Batches:

@@ -11,28 +11,32 @@ from torch import Tensor, nn
 from orchard_perception.training.batches import Batch
 from orchard_perception.training.trainer import to_tensors
 
-_FIRST_LAYERS = ("color8.0.block.conv", "depth32.0.conv", "backbone.0.0")
+_FIRST_LAYERS = ("color8.0.block.conv", "depth32.0.conv", "backbone.0.0", "stem.0.strided.conv")
+
+_KEPT_FINE = ("attention", "masks.place", "boxes.box_predictor")
 
 
 @torch.inference_mode()
 def activation_ranges(
-    network: nn.Module, batches: Iterable[Batch]
+    network: nn.Module, batches: Iterable[Batch], one_by_one: bool
 ) -> dict[str, tuple[float, float]]:
-    """The range that holds each convolution's input in nine images out of ten."""
+    """The range that holds each layer's input in nine images out of ten."""
     extremes: dict[str, list[list[float]]] = defaultdict(list)
 
     def record(name: str, _: nn.Module, inputs: tuple[Tensor]) -> None:
-        extremes[name] += torch.stack(
-            [inputs[0].amin((1, 2, 3)), inputs[0].amax((1, 2, 3))], 1
-        ).tolist()
+        if inputs[0].numel():
+            each = inputs[0].reshape(1 if one_by_one else len(inputs[0]), -1)
+            extremes[name] += torch.stack([each.amin(1), each.amax(1)], 1).tolist()
 
     hooks = [
         module.register_forward_pre_hook(partial(record, name))
         for name, module in network.named_modules()
-        if isinstance(module, nn.Conv2d) and not name.startswith("attention")
+        if isinstance(module, nn.Conv2d | nn.Linear) and not name.startswith(_KEPT_FINE)
     ]
     for batch in batches:
-        network(*to_tensors(batch, torch.device("cpu")))
+        inputs = to_tensors(batch, torch.device("cpu"))
+        for part in zip(inputs[0].split(1)) if one_by_one else [inputs]:
+            network(*part)
     for hook in hooks:
         hook.remove()
     ranges = {}

@@ -13,12 +13,15 @@ from orchard_perception.records.model_card import ModelCard
 from orchard_perception.training.batches import Batches
 from orchard_perception.training.calibration import activation_ranges
 from orchard_perception.training.dataset import read_datasets
+from orchard_perception.training.feature_cache import FeatureCache
 from orchard_perception.training.recipe import Recipe
 from orchard_perception.training.samples import Dataset
 from orchard_perception.training.trainer import Trainer, torch_device
 
 _SAVE_EVERY_S = 60
 _CALIBRATION_BATCHES = 12
+# Format 1's first checkpoints were written without these.
+_LATER_SETTINGS = ("optimizer", "dice_weight", "feature_reuse")
 
 
 def train(
@@ -56,7 +59,12 @@ def train(
         "recipe": recipe.model_dump(mode="json", exclude={"model", "architecture"}),
     }
     card = card.model_copy(
-        update={"activation_ranges": activation_ranges(network, samples), "training": training}
+        update={
+            "activation_ranges": activation_ranges(
+                network, samples, recipe.model == "swin_mask_rcnn"
+            ),
+            "training": training,
+        }
     )
     path = folder / "weights.safetensors"
     Weights.from_network(card, network).save(path)
@@ -77,10 +85,12 @@ def _optimize(
     if checkpoint.exists():
         trainer.resume(checkpoint, run)
     total_steps = max(recipe.epochs * len(dataset.images) // recipe.batch_size, 1)
-    saved_at = trainer.seconds
+    saved_at, batch_at = trainer.seconds, batches.at
+    if recipe.architecture.frozen_backbone:
+        batch_at = FeatureCache(batches, recipe, trainer.features).at
     while (progress := max(trainer.steps / total_steps, trainer.seconds / budget_s)) < 1:
         started = time.monotonic()
-        loss = trainer.step(batches.at(trainer.steps, progress), progress)
+        loss = trainer.step(batch_at(trainer.steps, progress), progress)
         trainer.seconds += time.monotonic() - started
         report(progress, loss)
         if trainer.seconds - saved_at > _SAVE_EVERY_S:
@@ -91,7 +101,9 @@ def _optimize(
 
 def _fingerprint(dataset: Dataset, recipe: Recipe) -> str:
     """Of all that a resumed run may not change."""
-    digest = hashlib.sha256(recipe.model_dump_json(exclude={"epochs", "min_score"}).encode())
+    unused = set(_LATER_SETTINGS) - set(recipe.model_dump(exclude_defaults=True))
+    settings = recipe.model_dump_json(exclude={"epochs", "min_score", *unused})
+    digest = hashlib.sha256(settings.encode())
     for image in dataset.images:
         digest.update(repr((image.path.name, image.labels)).encode())
         digest.update(image.unit_boxes_xyxy.tobytes())

@@ -1,6 +1,6 @@
 """Everything that decides a training run, as a file in config/recipes holds it."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import (
     Field,
@@ -37,7 +37,7 @@ class Augmentation(Options):
 class Recipe(OfModel):
     pretrained: bool = False  # start the backbone from its ImageNet weights on the model hub
     augmentation: Augmentation = Augmentation()
-    input_px: Side = 480  # what the weights are used at
+    input_px: Annotated[int, Field(ge=64, le=2048)] = 480  # what the weights are used at
     crop_px: Side = 480  # what they are trained on
     # Small crops buy more steps early on; the full ones then teach the wider context.
     early_crop_px: Side = 256
@@ -52,9 +52,12 @@ class Recipe(OfModel):
     weight_decay: NonNegativeFloat = 0
     min_score: Share = 0.3  # the threshold that the weights bring with them
     seed: NonNegativeInt = 0
+    optimizer: Literal["adamw", "nadam", "sgd"] = "adamw"
+    dice_weight: NonNegativeFloat = 0  # of a class map's overlap, beside its cross-entropy
+    feature_reuse: PositiveInt = 1  # steps for each batch that a frozen backbone works through
 
     @model_validator(mode="after")
     def _check_start(self) -> "Recipe":
-        if self.pretrained and self.model == "yolofuse":
-            raise ValueError("yolofuse has no pretrained backbone; remove 'pretrained'")
+        if self.pretrained and self.model in ("yolofuse", "dabamnet"):
+            raise ValueError(f"{self.model} has no pretrained backbone; remove 'pretrained'")
         return self

@@ -5,6 +5,7 @@ import json
 import math
 from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -12,10 +13,16 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from orchard_perception.inference.engines import use_cuda
-from orchard_perception.records.architecture import YolofuseArchitecture
+from orchard_perception.inference.weights import own_state
+from orchard_perception.records.architecture import (
+    DabamnetArchitecture,
+    MaskRcnnArchitecture,
+    YolofuseArchitecture,
+)
 from orchard_perception.records.errors import InputError, one_line
 from orchard_perception.records.files import replacing
 from orchard_perception.training.batches import Batch
+from orchard_perception.training.class_map_loss import class_map_loss, class_maps
 from orchard_perception.training.orchardnet_loss import orchardnet_loss
 from orchard_perception.training.recipe import Recipe
 from orchard_perception.training.yolofuse_loss import detection_loss
@@ -46,11 +53,20 @@ def _keep_in_fp32(convolution: nn.Conv2d) -> None:
     convolution.forward = lambda input: plain(input.float()).to(input.dtype)  # type: ignore[method-assign]
 
 
+def _optimizer(recipe: Recipe, groups: list[dict[str, Any]]) -> torch.optim.Optimizer:
+    if recipe.optimizer == "sgd":
+        return torch.optim.SGD(groups, momentum=recipe.momentum)
+    if recipe.optimizer == "nadam":
+        return torch.optim.NAdam(groups, betas=(recipe.momentum, 0.999))
+    return torch.optim.AdamW(groups, betas=(recipe.momentum, 0.99), fused=True)
+
+
 class Trainer:
     def __init__(self, network: nn.Module, recipe: Recipe, device: torch.device) -> None:
         self._recipe, self._device = recipe, device
         self._network = network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         self.average = copy.deepcopy(self._network).eval()
+        self._networks = {"network": self._network, "average": self.average}
         for layer in self._network.modules() if device.type == "cpu" else ():
             # In bf16, oneDNN takes ten times as long over a depthwise layer's gradients.
             if isinstance(layer, nn.Conv2d) and layer.groups > 1:
@@ -58,14 +74,15 @@ class Trainer:
         kinds = defaultdict(list)
         for name, parameter in self._network.named_parameters():
             share = recipe.backbone_rate_share if name.startswith("backbone") else 1
-            kinds[share, recipe.weight_decay * (parameter.ndim > 1)].append(parameter)
+            if parameter.requires_grad:
+                kinds[share, recipe.weight_decay * (parameter.ndim > 1)].append(parameter)
         groups = [
             {"params": members, "share": share, "weight_decay": decay}
             for (share, decay), members in kinds.items()
         ]
-        self._optimizer = torch.optim.AdamW(groups, betas=(recipe.momentum, 0.99), fused=True)
+        self._optimizer = _optimizer(recipe, groups)
         self._averaged, self._current = (
-            [tensor for tensor in each.state_dict().values() if tensor.is_floating_point()]
+            [tensor for tensor in own_state(recipe, each).values() if tensor.is_floating_point()]
             for each in (self.average, self._network)
         )
         self._bf16 = has_bf16(device)
@@ -76,13 +93,7 @@ class Trainer:
         """Learn from `batch`, `progress` (0 to 1) of the way through the run; return the loss."""
         for group in self._optimizer.param_groups:
             group["lr"] = group["share"] * learning_rate(self._recipe, progress)
-        with torch.autocast(self._device.type, torch.bfloat16, self._bf16):
-            outputs = self._network(*to_tensors(batch, self._device))
-        if isinstance(architecture := self._recipe.architecture, YolofuseArchitecture):
-            targets = torch.from_numpy(batch.targets).to(self._device)
-            loss = detection_loss(outputs, targets, architecture)
-        else:
-            loss = orchardnet_loss(outputs, batch)
+        loss = self._loss(batch)
         self._optimizer.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(self._network.parameters(), 1.0, foreach=True)
@@ -91,9 +102,29 @@ class Trainer:
         torch._foreach_lerp_(self._averaged, self._current, max(0.002, 20 / (self.steps + 19)))
         return loss.item()
 
+    def _loss(self, batch: Batch) -> Tensor:
+        shape = self._recipe.architecture
+        with torch.autocast(self._device.type, torch.bfloat16, self._bf16):
+            if isinstance(shape, MaskRcnnArchitecture):
+                from orchard_perception.training.mask_rcnn_loss import mask_rcnn_loss
+
+                torch.manual_seed(self._recipe.seed << 32 | self.steps)  # it samples its regions
+                return mask_rcnn_loss(self._network, batch.features or self.features(batch), batch)
+            outputs = self._network(*to_tensors(batch, self._device))
+        if isinstance(shape, YolofuseArchitecture):
+            return detection_loss(outputs, torch.from_numpy(batch.targets).to(self._device), shape)
+        if isinstance(shape, DabamnetArchitecture):
+            return class_map_loss(outputs[0], class_maps(batch), self._recipe.dice_weight)
+        return orchardnet_loss(outputs, batch)
+
+    def features(self, batch: Batch) -> list[Tensor]:
+        with torch.autocast(self._device.type, torch.bfloat16, self._bf16):
+            levels = self._network.get_submodule("backbone")(*to_tensors(batch, self._device))
+        return [level.bfloat16() if self._bf16 else level for level in levels]
+
     def save(self, path: Path, run: str) -> None:
         """`run` describes the recipe and data, so that only the same run resumes from here."""
-        groups = {"network": self._network.state_dict(), "average": self.average.state_dict()}
+        groups = {name: own_state(self._recipe, each) for name, each in self._networks.items()}
         for index, state in self._optimizer.state_dict()["state"].items():
             groups[str(index)] = state
         tensors = {
@@ -119,13 +150,13 @@ class Trainer:
             raise InputError(
                 f"{path} belongs to a run with another recipe or other data; choose another --out"
             )
-        self._network.load_state_dict(groups.pop("network"))
-        self.average.load_state_dict(groups.pop("average"))
+        for name, each in self._networks.items():
+            each.load_state_dict(each.state_dict() | groups.pop(name))
         state = {int(index): members for index, members in groups.items()}
         self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": state})
         # The fused optimiser pairs elements by address, so moments need their parameter's layout.
         for parameter, moments in self._optimizer.state.items():
-            for name in ("exp_avg", "exp_avg_sq"):
+            for name in moments.keys() & {"exp_avg", "exp_avg_sq"}:
                 moments[name] = torch.empty_like(parameter).copy_(moments[name])
         position = json.loads(metadata["at"])
         self.steps, self.seconds = position["steps"], position["seconds"]

@@ -1,0 +1,122 @@
+"""torchvision's Mask R-CNN, with a mask head for the whole outline. See docs/swin_mask_rcnn.md."""
+
+import torch
+from torch import Tensor, nn
+from torchvision.models.detection.anchor_utils import AnchorGenerator
+from torchvision.models.detection.faster_rcnn import FastRCNNPredictor, TwoMLPHead
+from torchvision.models.detection.image_list import ImageList
+from torchvision.models.detection.mask_rcnn import MaskRCNNPredictor
+from torchvision.models.detection.roi_heads import RoIHeads
+from torchvision.models.detection.rpn import RegionProposalNetwork, RPNHead
+from torchvision.ops import FeaturePyramidNetwork, MultiScaleRoIAlign
+
+from orchard_perception.networks.backbones import ResNet50, SwinTiny
+from orchard_perception.networks.blocks import relu_block
+from orchard_perception.records.architecture import MASK_WINDOW, MaskRcnnArchitecture
+from orchard_perception.records.limits import MOST_FOUND_FRUIT
+
+_LEVELS = ["0", "1", "2", "3"]
+_ANCHORS_PX, _SHAPES = ((12, 18), (28, 44), (70, 110), (170, 270)), (0.7, 1.4)
+_BOX_CELLS, _MASK_CELLS = 7, 16
+_LEAST_SCORE = 0.05
+
+
+# torchvision computes boxes in its heads' precision, and half precision would round them.
+class _ProposalHead(RPNHead):
+    def forward(self, x: list[Tensor]) -> tuple[list[Tensor], ...]:
+        return tuple([level.float() for level in each] for each in super().forward(x))
+
+
+class _BoxPredictor(FastRCNNPredictor):
+    def forward(self, x: Tensor) -> tuple[Tensor, ...]:
+        return tuple(each.float() for each in super().forward(x))
+
+
+def mask_windows(boxes: Tensor) -> Tensor:
+    middles = (boxes[:, :2] + boxes[:, 2:]) / 2
+    half = (boxes[:, 2:] - boxes[:, :2]).amax(1, keepdim=True) * (MASK_WINDOW / 2)
+    return torch.cat([middles - half, middles + half], 1)
+
+
+class MaskHead(nn.Module):
+    """The logits of the visible part and of the whole outline, over each box's window."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.pool = MultiScaleRoIAlign(_LEVELS, _MASK_CELLS, 1)
+        self.place = nn.Conv2d(4, width, 1)
+        self.layers = nn.Sequential(*(relu_block(width, width, 3, rate) for rate in (1, 2, 3, 1)))
+        self.predictor = MaskRCNNPredictor(width, max(width // 2, 32), 2)
+
+    def forward(
+        self, pyramid: dict[str, Tensor], boxes: list[Tensor], sizes: list[tuple[int, int]]
+    ) -> Tensor:
+        pooled = self.pool(pyramid, [mask_windows(each) for each in boxes], sizes)
+        # A window often holds several fruit, so each cell is told where it lies in the box.
+        joined = torch.cat(boxes)
+        sides = (joined[:, 2:] - joined[:, :2]).clamp(min=1e-3)
+        halves = (sides / sides.amax(1, keepdim=True) / MASK_WINDOW)[:, :, None, None]
+        steps = (torch.arange(_MASK_CELLS, device=joined.device) + 0.5) * (2 / _MASK_CELLS) - 1
+        places = torch.stack(
+            [steps.expand(_MASK_CELLS, -1), steps[:, None].expand(-1, _MASK_CELLS)]
+        )
+        inside = (6 * (halves - places.abs())).tanh()
+        features = pooled + self.place(torch.cat([places + 0 * inside, inside], 1))
+        return self.predictor(self.layers(features.contiguous(memory_format=torch.channels_last)))
+
+
+class MaskRcnn(nn.Module):
+    def __init__(self, shape: MaskRcnnArchitecture, classes: int, pretrained: bool) -> None:
+        super().__init__()
+        width, self._frozen = shape.pyramid_width, shape.frozen_backbone
+        self.backbone = SwinTiny(pretrained) if shape.backbone == "swin_t" else ResNet50(pretrained)
+        self.backbone.requires_grad_(not self._frozen)
+        self.fpn = FeaturePyramidNetwork(self.backbone.widths, width, norm_layer=nn.BatchNorm2d)
+        anchors = AnchorGenerator(_ANCHORS_PX, (_SHAPES,) * len(_ANCHORS_PX))
+        self.rpn = RegionProposalNetwork(
+            anchors,
+            _ProposalHead(width, anchors.num_anchors_per_location()[0]),
+            fg_iou_thresh=0.55,
+            bg_iou_thresh=0.3,
+            batch_size_per_image=256,
+            positive_fraction=0.5,
+            pre_nms_top_n={"training": 80, "testing": 3 * MOST_FOUND_FRUIT},
+            post_nms_top_n={"training": 64, "testing": 2 * MOST_FOUND_FRUIT},
+            nms_thresh=0.6,
+        )
+        self.boxes = RoIHeads(
+            MultiScaleRoIAlign(_LEVELS, _BOX_CELLS, 1),
+            TwoMLPHead(width * _BOX_CELLS**2, shape.box_width),
+            _BoxPredictor(shape.box_width, 1 + classes),
+            fg_iou_thresh=0.5,
+            bg_iou_thresh=0.5,
+            batch_size_per_image=48,
+            positive_fraction=0.4,
+            bbox_reg_weights=None,
+            score_thresh=_LEAST_SCORE,
+            nms_thresh=0.5,
+            detections_per_img=MOST_FOUND_FRUIT,
+        )
+        self.masks = MaskHead(width)
+
+    def train(self, mode: bool = True) -> "MaskRcnn":
+        super().train(mode)
+        self.backbone.train(mode and not self._frozen)
+        # Training needs poor proposals to learn from; in use they only cost time.
+        self.rpn.score_thresh = 0.0 if mode else 2 * _LEAST_SCORE
+        return self
+
+    def pyramid(self, levels: list[Tensor]) -> dict[str, Tensor]:
+        mixed = self.fpn(dict(zip(_LEVELS, levels, strict=True)))
+        return {name: level.float() for name, level in mixed.items()}
+
+    def forward(self, color: Tensor) -> list[Tensor]:
+        """For one image: a row of box, score and class for each fruit, and its two masks."""
+        pyramid, sizes = self.pyramid(self.backbone(color)), [(color.shape[2], color.shape[3])]
+        proposals, _ = self.rpn(ImageList(color, sizes), pyramid)
+        (found,), _ = self.boxes(pyramid, proposals, sizes)
+        fields = torch.stack([found["scores"], found["labels"].float() - 1], 1)
+        return [
+            torch.cat([found["boxes"], fields], 1),
+            self.masks(pyramid, [found["boxes"]], sizes),
+        ]
