@@ -23,11 +23,11 @@ def list_images(folder: Path) -> list[Path]:
     )
 
 
-def read_image(path: Path) -> np.ndarray:
-    """RGB, turned upright by its EXIF tag."""
+def read_image(path: Path, embedded: bytes = b"") -> np.ndarray:
+    """RGB, turned upright by its EXIF tag. `embedded` is an image that another file holds."""
     try:
         check_file_size(path)
-        image = decompress(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)
+        image = decompress(np.frombuffer(embedded or path.read_bytes(), np.uint8), cv2.IMREAD_COLOR)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}; check the path") from None
     except FrameError as error:

@@ -110,8 +110,9 @@ class Batches:
         if not self._with_masks:
             return small, []
         matrix = np.column_stack([np.diag(scale), scale / 2 - 0.5])
-        small = replace(small, masks=tuple(warp_mask(mask, matrix) for mask in sample.masks))
-        small = with_wholes(small)
+        masks = tuple(warp_mask(mask, matrix) for mask in sample.masks)
+        wholes = tuple(whole and warp_mask(whole, matrix) for whole in sample.wholes)
+        small = with_wholes(replace(small, masks=masks, wholes=wholes))
         return small, cut_covers(np.random.default_rng(index), small)
 
 

@@ -19,8 +19,12 @@ def coco_scores(
     results: Iterable[tuple[Detections, Detections, tuple[int, int]]],
     min_score: float,
     kind: Literal["bbox", "segm"] = "bbox",
+    largest_px: float = np.inf,
 ) -> dict[str, float]:
-    """From each image's truth, finds and size. Precision and the like are at `min_score`."""
+    """From each image's truth, finds and size. Precision and the like are at `min_score`.
+
+    Fruit of more than `largest_px` pixels are left out. Without any others, there are no scores.
+    """
     classes: dict[str, int] = {}
     annotations: tuple[list[dict[str, Any]], ...] = [], []
     images = []
@@ -42,11 +46,14 @@ def coco_scores(
                         "category_id": classes.setdefault(label, len(classes)),
                         "bbox": [*box[:2], *size],
                         "segmentation": mask and kind == "segm" and encode_rle(mask, image_size),
-                        "area": size.prod(),
+                        "area": mask.area_px if mask and kind == "segm" else size.prod(),
                         "score": score,
                         "iscrowd": 0,
                     }
                 )
+    true = sum(each["area"] <= largest_px for each in annotations[0])
+    if not true:
+        return {}
     with redirect_stdout(io.StringIO()):
         sets = COCO(), COCO()
         for coco, listed in zip(sets, annotations, strict=True):
@@ -54,7 +61,7 @@ def coco_scores(
             coco.dataset = {"images": images, "categories": categories, "annotations": listed}
             coco.createIndex()
         evaluation = COCOeval(*sets, kind)
-        evaluation.params.areaRng, evaluation.params.maxDets = [[0, np.inf]], [300]
+        evaluation.params.areaRng, evaluation.params.maxDets = [[0, largest_px]], [300]
         evaluation.evaluate()
         evaluation.accumulate()
     curves = evaluation.eval["precision"]
@@ -62,10 +69,12 @@ def coco_scores(
     hits = [
         match > 0
         for result in filter(None, evaluation.evalImgs)
-        for match, score in zip(result["dtMatches"][0], result["dtScores"], strict=True)
-        if score >= min_score
+        for match, ignored, score in zip(
+            result["dtMatches"][0], result["dtIgnore"][0], result["dtScores"], strict=True
+        )
+        if score >= min_score and not ignored
     ]
-    true, found = len(annotations[0]), len(hits)
+    found = len(hits)
     return {
         "AP": float(curves.mean()),
         "AP50": float(curves[0].mean()),

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from orchard_perception.records.mask import Mask
-from orchard_perception.training.samples import Sample
+from orchard_perception.training.samples import CLEAR_SHARE, Sample
 
 _LEAST_ROUNDNESS, _MOST_ELONGATION = 0.92, 1.22
 _SEEDS, _MOST_COVERS = 200, 16
@@ -45,7 +45,12 @@ def with_wholes(sample: Sample) -> Sample:
         overlap = shared / (mask.area_px + math.pi * short * long - shared)
         return overlap >= _LEAST_ROUNDNESS and long <= _MOST_ELONGATION * short
 
-    return replace(sample, wholes=tuple(m if is_whole(m) else None for m in sample.masks))
+    pairs = zip(sample.masks, sample.wholes, strict=True)
+    return replace(sample, wholes=tuple(w or (m if is_whole(m) else None) for m, w in pairs))
+
+
+def is_clear(mask: Mask, whole: Mask | None) -> bool:
+    return whole is not None and mask.area_px >= CLEAR_SHARE * whole.area_px
 
 
 def cut_covers(rng: np.random.Generator, sample: Sample) -> list[Cover]:
@@ -62,7 +67,8 @@ def cut_covers(rng: np.random.Generator, sample: Sample) -> list[Cover]:
         if region and not (taken[region.window] & region.pixels).any():
             taken[region.window] |= region.pixels
             covers.append(Cover(_cut_out(sample.color, region), fruit_px))
-    whole = [(m, c) for m, c in zip(sample.wholes, sample.class_ids, strict=True) if m]
+    fruit = zip(sample.masks, sample.wholes, sample.class_ids, strict=True)
+    whole = [(mask, class_id) for mask, outline, class_id in fruit if is_clear(mask, outline)]
     return covers[:_MOST_COVERS] + [
         Cover(_cut_out(sample.color, mask), max(mask.pixels.shape), int(class_id))
         for mask, class_id in whole[: min(len(covers) // 4, 3)]

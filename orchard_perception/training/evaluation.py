@@ -1,22 +1,27 @@
 """The pipeline, run over labelled data."""
 
 from collections.abc import Iterable
+from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 
 from orchard_perception.frames.detection_files import DetectionsFile, TrueEntry, TrueLine
 from orchard_perception.frames.sources import Source
-from orchard_perception.inference.detector import Detector
 from orchard_perception.pipeline.pipeline import Pipeline
 from orchard_perception.pipeline.settings import Settings
 from orchard_perception.records.detections import Detections
 from orchard_perception.records.errors import InputError
 from orchard_perception.records.frame import Frame
 from orchard_perception.training.coco_scores import SCORE_FLOOR, coco_scores
+from orchard_perception.training.covering import is_clear, with_wholes
 from orchard_perception.training.location_scores import LocationScores, match_boxes
 from orchard_perception.training.outline_scores import OutlineScores
+from orchard_perception.training.pixel_scores import Confusion
 from orchard_perception.training.samples import Dataset, LabelledImage
+
+_SMALL_PX = 32**2
 
 
 def evaluate_images(
@@ -33,21 +38,45 @@ def evaluate_images(
     if not set(renamed) & set(known):
         raise InputError(f"the weights know {known} but the data has {renamed}; rename its classes")
     has_masks = all(image.has_masks for image in dataset.images)
-    confident = Detector(settings, engine=detector.engine)
-    results, outlines = [], OutlineScores(lambda color: confident.detect(Frame(color)))
+    outlines = OutlineScores(lambda color: detector.detect(Frame(color)), min_score)
+    gives_outlines, pixels = detector.card.architecture.gives_outlines, Confusion(2)
+    results, occluded = [], []
     for image in images:
         sample = image.load(dataset.classes)
         frame, labels = Frame(sample.color), tuple(renamed[index] for index in sample.class_ids)
         found = pipeline.process(frame).detections if has_masks else detector.detect(frame)
         truth = Detections(sample.boxes_xyxy, np.ones(len(labels)), labels, sample.masks)
+        if has_masks:
+            pixels.add(*(_skin(each, min_score, frame.size) for each in (truth, found)))
+            clear = list(map(is_clear, sample.masks, with_wholes(sample).wholes))
+            occluded.append(2 * sum(clear) < len(clear))
+            if image.amodal:  # what people drew is the better truth
+                truth = replace(truth, masks=sample.wholes)
+                found = replace(found, masks=found.amodal_masks) if gives_outlines else found
+            if gives_outlines:
+                outlines.add(sample)
         results.append((truth, found, frame.size))
-        if has_masks and detector.card.architecture.gives_masks:
-            outlines.add(sample)
     figures = coco_scores(results, min_score) | {"min_score": min_score}
     if has_masks:
-        of_masks = coco_scores(results, min_score, "segm")
-        figures |= {f"mask {name}": of_masks[name] for name in ("AP", "AP50")}
+        figures |= {
+            "fruit IoU": float(np.nan_to_num(pixels.ious[1])),
+            "pixel accuracy": pixels.accuracy,
+        }
+        subsets = {
+            "": coco_scores(results, min_score, "segm"),
+            ", small": coco_scores(results, min_score, "segm", _SMALL_PX),
+            ", occluded": coco_scores(compress(results, occluded), min_score, "segm"),
+        }
+        for subset, scores in subsets.items():
+            figures |= {f"mask {n}{subset}": scores[n] for n in ("AP", "AP50") if scores}
     return detector.engine.name, figures | outlines.figures()
+
+
+def _skin(detections: Detections, min_score: float, size: tuple[int, int]) -> np.ndarray:
+    skin = np.zeros(size[::-1], np.int8)
+    for mask in filter(None, compress(detections.masks, detections.scores >= min_score)):
+        skin[mask.window][mask.pixels] = 1
+    return skin
 
 
 def evaluate_locations(

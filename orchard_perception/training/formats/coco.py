@@ -2,46 +2,41 @@
 
 from collections import defaultdict
 from pathlib import Path
-from typing import Annotated
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, PositiveInt, StringConstraints, ValidationError
+from pydantic import PositiveInt
 
-from orchard_perception.records.errors import InputError, one_line
-from orchard_perception.records.limits import check_file_size
+from orchard_perception.records.errors import InputError
 from orchard_perception.records.rle import decode_rle
+from orchard_perception.training.formats.checked import Entry, Name, read_json
 from orchard_perception.training.samples import Dataset, LabelledImage, Shape
 
 
-class _Entry(BaseModel):
-    model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True)
-
-
-class _Category(_Entry):
+class _Category(Entry):
     id: str
-    name: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+    name: Name
 
 
-class _Image(_Entry):
+class _Image(Entry):
     id: str
     file_name: str
     width: PositiveInt
     height: PositiveInt
 
 
-class _Runs(_Entry):
+class _Runs(Entry):
     size: tuple[int, int]
     counts: str | list[int]
 
 
-class _Annotation(_Entry):
+class _Annotation(Entry):
     image_id: str
     category_id: str
     bbox: tuple[float, float, float, float]
     segmentation: _Runs | list[list[float]] | None = None
 
 
-class _File(_Entry):
+class _File(Entry):
     categories: list[_Category]
     images: list[_Image]
     annotations: list[_Annotation]
@@ -49,15 +44,7 @@ class _File(_Entry):
 
 def read_coco(path: Path) -> Dataset:
     """File names count from the file's own folder. Classes without a single label are left out."""
-    try:
-        check_file_size(path)
-        coco = _File.model_validate_json(path.read_text("utf-8-sig"))
-    except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"])) or "the file"
-        raise InputError(f"{path}: {place}: {first['msg']}; give a COCO instance file") from None
-    except (OSError, UnicodeError) as error:
-        raise InputError(f"cannot read {path} ({one_line(error)}); give a COCO file") from None
+    coco = read_json(path, _File, "COCO instance")
     names = {category.id: category.name for category in coco.categories}
     known, on_image = {image.id for image in coco.images}, defaultdict(list)
     if len(known) < len(coco.images):
