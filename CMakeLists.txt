@@ -17,7 +17,7 @@ install(DIRECTORY config launch resource DESTINATION share/${PROJECT_NAME}
   PATTERN __pycache__ EXCLUDE)
 
 # `env python3` follows the active virtual environment, which is where torch is.
-foreach(node yolofuse orchardnet dabamnet swin_mask_rcnn bag_player fruit_map)
+foreach(node yolofuse orchardnet dabamnet swin_mask_rcnn la_dpv3 deeplab_ca_sge bag_player fruit_map)
   configure_file(scripts/node.in scripts/${node} @ONLY)
   install(PROGRAMS ${CMAKE_CURRENT_BINARY_DIR}/scripts/${node} DESTINATION lib/${PROJECT_NAME})
 endforeach()

@@ -5,6 +5,8 @@ OUT ?= out/demo
 DEMO_DOMAIN ?= 86
 BIN := .venv/bin
 WALL := out/simulated-wall
+# These run several processes each, so they get the machine to themselves.
+DDS_TESTS := test/nodes test/launch_files test/cli/test_up.py test/cli/test_doctor.py
 
 ifdef ROS_DISTRO
 # A sourced ROS 2 is used as it is.
@@ -40,8 +42,9 @@ test: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
-	$(RUN) $(BIN)/pytest
+	$(RUN) OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal $(DDS_TESTS:%=--ignore %)
+	$(RUN) $(BIN)/pytest $(DDS_TESTS)
 
 bench: setup
-	for name in $${ONLY:-speed node versus locating mapping closed_loop}; do \
+	for name in $${ONLY:-speed node versus locating models mapping closed_loop aerial}; do \
 		$(RUN) $(BIN)/python benchmarks/$$name.py || exit; done

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from common import heading, table
+from common import QUICK_MODELS, heading, table
 from geometry_msgs.msg import PoseArray
 from rclpy.node import Node
 from scipy.spatial import KDTree
@@ -24,7 +24,6 @@ from orchard_perception.nodes.context import ros_executor
 from orchard_perception.nodes.fruit_messages import xyz
 from orchard_perception.nodes.plan import plan
 from orchard_perception.nodes.processes import started
-from orchard_perception.records.names import MODELS
 from orchard_perception.simulation.recording import Drive, serialize
 from orchard_perception.simulation.render import Renderer
 from orchard_perception.simulation.scene import Scene, camera_pose
@@ -156,7 +155,7 @@ def pick_wall(model: str, seed: int) -> tuple[int, ...]:
 if __name__ == "__main__":
     heading("Closed loop on simulated walls")
     rows = []
-    for model in sys.argv[1:] or MODELS:
+    for model in sys.argv[1:] or QUICK_MODELS:
         walls = [pick_wall(model, seed) for seed in range(3000, 3010)]
         attempts, good, seen, reachable, picked = np.sum(walls, axis=0)
         rows.append(

@@ -17,6 +17,9 @@ from orchard_perception.simulation.render import TrueFruit
 
 DATA = Path(os.getenv("ORCHARD_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
 
+# Those that keep up with a camera on two cores. The long benchmarks run only these.
+QUICK_MODELS = ("yolofuse", "orchardnet")
+
 keep_freed_memory()
 os.environ.update(local_only())
 os.environ.setdefault("ROS_DOMAIN_ID", "87")

@@ -71,6 +71,13 @@ def compare(camera: str, frame: Frame, given: Detections, truth: list[tuple], sc
         matches = match_boxes(given.boxes_xyxy, fruits.detections.boxes_xyxy)
         for index, known in enumerate(truth):
             scores[model].add(*known, fruits.locations, matches.get(index))
+        if any(fruits.detections.amodal_masks):
+            # As if people had drawn them: only then does the locator follow whole outlines.
+            outlined = pipeline.process(frame, replace(fruits.detections, estimated=False))
+            for index, known in enumerate(truth):
+                scores[f"{model}, whole outlines"].add(
+                    *known, outlined.locations, matches.get(index)
+                )
 
 
 def show(scores: dict, label: str = "apple") -> None:

@@ -6,7 +6,7 @@ from functools import partial
 
 import cv2
 import numpy as np
-from common import DATA, heading, median_ms, table, true_detections
+from common import DATA, QUICK_MODELS, heading, median_ms, table, true_detections
 from scipy.spatial import KDTree
 
 from orchard_perception.api import Pipeline, Settings, open_frames
@@ -15,14 +15,13 @@ from orchard_perception.frames.transforms import BagTransforms
 from orchard_perception.fruit.fruit_map import FruitMap
 from orchard_perception.fruit.obstacles import find_obstacles
 from orchard_perception.fruit.picker import Picker
-from orchard_perception.records.names import MODELS
 from orchard_perception.records.picks import Sight
 from orchard_perception.simulation.recording import Drive
 from orchard_perception.simulation.render import Renderer
 from orchard_perception.simulation.scene import camera_pose
 
 SETTINGS = Settings(camera="realsense")
-PIPELINES = {model: Pipeline(Settings(camera="realsense", model=model)) for model in MODELS}
+PIPELINES = {model: Pipeline(Settings(camera="realsense", model=model)) for model in QUICK_MODELS}
 PIPELINE = PIPELINES[SETTINGS.model]
 
 
@@ -71,7 +70,7 @@ def drive_past(drive: Drive, source: str, drift: float = 0, sway_m: float = 0, p
 def walls() -> None:
     heading("Driving past simulated walls")
     rows = []
-    for name in ("true masks", *MODELS):
+    for name in ("true masks", *QUICK_MODELS):
         errors, expected, missed, twice, phantoms = [], 0, 0, 0, 0
         for seed in range(2000, 2004):
             fruits, centers, seen = drive_past(Drive(seed, frames=50, speed_m_s=0.6), name)
@@ -106,7 +105,7 @@ def long_row() -> None:
     for name, passes in (
         ("true masks", 1),
         ("true masks, there and back", 2),
-        *((m, 1) for m in MODELS),
+        *((m, 1) for m in QUICK_MODELS),
     ):
         fruits, _, seen = drive_past(drive, name, 0.01, 0.02, passes)
         rows.append((name, len(seen), len(fruits), 100 * (len(fruits) / len(seen) - 1)))

@@ -2,6 +2,7 @@
 
 import struct
 import subprocess
+import sys
 import time
 from functools import partial
 
@@ -104,5 +105,5 @@ def main(model: str) -> None:
 
 
 if __name__ == "__main__":
-    for name in MODELS:
+    for name in sys.argv[1:] or MODELS:
         main(name)

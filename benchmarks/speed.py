@@ -1,5 +1,6 @@
 """The time of each engine and of each stage."""
 
+import sys
 from dataclasses import replace
 from functools import partial
 
@@ -30,12 +31,14 @@ def engines(model: str) -> None:
         except OrchardError as error:
             print(f"{name}: {error}")
             continue
-        network = median_ms(partial(detector.engine, *detector.network_inputs(frame)))
-        whole = median_ms(partial(detector.detect, frame))
-        rows.append(
-            (detector.engine.name, network, (rows[0][1] if rows else network) / network, whole)
-        )
-    table(("engine", "network (ms)", "against eager", "arrays to detections (ms)"), rows)
+        network = median_ms(partial(detector.engine, *detector.network_inputs(frame)), 15)
+        whole = median_ms(partial(detector.detect, frame), 15)
+        eager = rows[0][1::2] if rows else (network, whole)
+        rows.append((detector.engine.name, network, eager[0] / network, whole, eager[1] / whole))
+    table(
+        ("engine", "network (ms)", "against eager", "arrays to detections (ms)", "against eager"),
+        rows,
+    )
 
 
 def stages(model: str) -> None:
@@ -43,7 +46,7 @@ def stages(model: str) -> None:
     pipeline, rows = Pipeline(Settings(model=model)), []
     for size, density in (((640, 480), 10), ((1280, 720), 30), ((1920, 1080), 150)):
         frame = next(Drive(seed=901, size_px=size, fruit_per_m2=density).shots()).frame
-        results = [pipeline.process(frame) for _ in range(30)]
+        results = [pipeline.process(frame) for _ in range(15)]
         times = np.median([list(fruits.stage_ms.values()) for fruits in results], axis=0)
         rows.append((f"{size[0]}x{size[1]}", len(results[0]), *times, times.sum()))
     table(("image", "fruit", *results[0].stage_ms, "all"), rows)
@@ -62,7 +65,7 @@ def registration() -> None:
 
 
 if __name__ == "__main__":
-    for name in MODELS:
+    for name in sys.argv[1:] or MODELS:
         engines(name)
         stages(name)
     registration()

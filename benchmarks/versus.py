@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import peer
-from common import heading, median_ms, table
+from common import QUICK_MODELS, heading, median_ms, table
 from node import Camera
 
 from orchard_perception.api import Pipeline, Settings
@@ -19,7 +19,6 @@ from orchard_perception.cli.run import run
 from orchard_perception.nodes.context import ros_executor
 from orchard_perception.nodes.plan import plan
 from orchard_perception.nodes.processes import started
-from orchard_perception.records.names import MODELS
 from orchard_perception.simulation.recording import Drive, write_bag
 
 SIZES = ((640, 480), (1280, 720), (1920, 1080))
@@ -66,7 +65,7 @@ def api_ms(pipeline: Pipeline, frames: list) -> float:
 
 def offline(drives: list[Repeating]) -> None:
     heading("ms a frame: ours with masks and 3D, YOLO26n-seg on OpenVINO with masks alone")
-    pipelines, rows = {model: Pipeline(Settings(model=model)) for model in MODELS}, []
+    pipelines, rows = {model: Pipeline(Settings(model=model)) for model in QUICK_MODELS}, []
     for drive in drives:
         frames = [shot.frame for shot in drive.shots()]
         with tempfile.TemporaryDirectory() as folder:
@@ -89,7 +88,7 @@ def nodes(drives: list[Repeating]) -> None:
     rows = []
     with ros_executor([]) as executor:
         camera = Camera(executor, next(drives[0].shots()))
-        for model in MODELS:
+        for model in QUICK_MODELS:
             with started(plan(model, {"camera": "realsense"}), log=subprocess.DEVNULL) as running:
                 for drive in drives:
                     camera.load(shot := next(drive.shots()))

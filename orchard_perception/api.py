@@ -12,6 +12,7 @@ from orchard_perception.records.errors import OrchardError
 from orchard_perception.records.frame import Frame, Origin
 from orchard_perception.records.fruits import Fruits, Status
 from orchard_perception.records.mask import Mask
+from orchard_perception.survey.surveyor import Surveyor
 
 __all__ = [
     "Camera",
@@ -24,6 +25,7 @@ __all__ = [
     "Pipeline",
     "Settings",
     "Status",
+    "Surveyor",
     "open_frames",
 ]
 

@@ -1,5 +1,6 @@
 import os
 import tempfile
+from pathlib import Path
 
 import pytest
 from support import SMALL_DRIVE
@@ -9,8 +10,14 @@ from orchard_perception.nodes.plan import local_only
 from orchard_perception.records.names import MODELS
 from orchard_perception.simulation.recording import write_bag
 
+os.environ.setdefault("HF_HOME", str(Path.home() / ".cache" / "huggingface"))  # kept between runs
 CACHE = tempfile.TemporaryDirectory()
-os.environ.update(local_only(), XDG_CACHE_HOME=CACHE.name, ROS_DOMAIN_ID=str(30 + os.getpid() % 50))
+os.environ.setdefault("ORCHARD_TEST_CACHE", CACHE.name)  # parallel workers inherit and share it
+os.environ.update(
+    local_only(),
+    XDG_CACHE_HOME=os.environ["ORCHARD_TEST_CACHE"],
+    ROS_DOMAIN_ID=str(30 + os.getpid() % 50),
+)
 
 
 def pytest_unconfigure():

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import cv2
 import numpy as np
 import pytest
 from rosbags.rosbag2 import Writer
@@ -100,3 +101,26 @@ def rewrite_bag(source, target, change):
                     connections[topic] = writer.add_connection(topic, kind, typestore=TYPES)
                 writer.write(connections[topic], time_ns, TYPES.serialize_cdr(message, kind))
     return target
+
+
+def planted(rows=7, columns=12, missing=((3, 5),), pixel_m=0.1, angle_deg=20):
+    """An orchard of shaded 4 m crowns on soil, drawn apart from training's, and their centres."""
+    rng, side = np.random.default_rng(0), round(84 / pixel_m)
+    places = [
+        complex(5.5 * (c - columns / 2), 8 * (r - rows / 2 + 0.5))
+        for r in range(rows)
+        for c in range(columns)
+        if (r, c) not in missing
+    ]
+    centers = (np.array(places) * np.exp(1j * np.radians(angle_deg)) + 44 + 42j) / pixel_m
+    centers = centers.view(float).reshape(-1, 2)
+
+    def discs(shift_m):
+        image = np.zeros((side, side), np.uint8)
+        for x, y in (centers + shift_m / pixel_m).round().astype(int).tolist():
+            cv2.circle(image, (x, y), round(2 / pixel_m), 1, -1)
+        return image[..., None] > 0
+
+    leaves = cv2.resize(rng.normal(1, 0.25, (220, 220)), (side, side))[..., None]
+    soil = np.where(discs(0.9), 0.45, 1) * (170, 140, 105) * (1 + (leaves - 1) / 8)
+    return np.where(discs(0), leaves * (62, 100, 48), soil).clip(0, 255).astype(np.uint8), centers

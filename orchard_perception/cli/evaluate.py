@@ -2,15 +2,18 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from orchard_perception.cli import shared
 
+if TYPE_CHECKING:
+    from orchard_perception.pipeline.settings import Settings
+
 
 def evaluate(
-    data: Annotated[Path, typer.Option(help="A COCO or YOLO data set, or a bag.")],
+    data: Annotated[Path, typer.Option(help="A data set, or a bag.")],
     model: shared.Model = None,
     weights: shared.Weights = None,
     split: Annotated[str, typer.Option(help="The part of a data set to score.")] = "val",
@@ -30,13 +33,12 @@ def evaluate(
         Path | None, typer.Option(help="A folder for scores.json, and a bag's plots.")
     ] = None,
 ) -> None:
-    """Score boxes and masks on a data set, or position and size on a bag."""
+    """Score a model on a data set, or position and size on a bag."""
     from orchard_perception.api import Settings, open_frames
     from orchard_perception.frames.bag import is_bag
     from orchard_perception.records.errors import InputError
     from orchard_perception.records.files import replacing
-    from orchard_perception.training.dataset import read_datasets
-    from orchard_perception.training.evaluation import evaluate_images, evaluate_locations
+    from orchard_perception.training.evaluation import evaluate_locations
     from orchard_perception.training.location_scores import as_table
 
     settings = Settings.load(
@@ -57,22 +59,36 @@ def evaluate(
             "scores.json": json.dumps(rows, indent=1),
             "scores.html": scores.html(f"Position and size in {data}"),
         }
+        shared.print_table(as_table(rows))
     elif truth or detections:
         raise InputError(f"{data} is not a bag; --truth and --detections need one")
     else:
-        dataset = read_datasets([data], split)
-        with shared.progress_bar() as bar:
-            name, figures = evaluate_images(
-                settings, dataset, bar.track(dataset.images, description="images")
-            )
-        rows = {name: {figure: round(value, 4) for figure, value in figures.items()}}
-        files = {
-            "scores.json": json.dumps(
-                {"engine": name, "images": len(dataset.images), **rows[name]}, indent=1
-            )
-        }
-    shared.print_table(as_table(rows))
+        name, count, figures = _score_images(settings, data, split)
+        shared.print_scores({name: figures})
+        rounded = {figure: round(value, 4) for figure, value in figures.items()}
+        files = {"scores.json": json.dumps({"engine": name, "images": count, **rounded}, indent=1)}
     for file, text in files.items():
         if out:
             with replacing(out / file) as draft:
                 draft.write_text(text, "utf-8")
+
+
+def _score_images(
+    settings: "Settings", data: Path, split: str
+) -> tuple[str, int, dict[str, float]]:
+    """The engine's name, the number of images, and the scores."""
+    from orchard_perception.survey.surveyor import Surveyor
+    from orchard_perception.training.aerial.evaluation import evaluate_scenes
+    from orchard_perception.training.aerial.reading import read_scenes
+    from orchard_perception.training.dataset import read_datasets
+    from orchard_perception.training.evaluation import evaluate_images
+
+    with shared.progress_bar() as bar:
+        if settings.is_aerial:
+            surveyor = Surveyor(settings)
+            scenes = read_scenes(settings.model, [data], split, surveyor.card)
+            figures = evaluate_scenes(surveyor, scenes.classes, bar.track(scenes.images))
+            return surveyor.engine.name, len(scenes.images), figures
+        dataset = read_datasets([data], split)
+        name, figures = evaluate_images(settings, dataset, bar.track(dataset.images))
+        return name, len(dataset.images), figures

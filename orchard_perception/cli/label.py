@@ -9,7 +9,7 @@ from orchard_perception.cli import shared
 
 
 def label(
-    data: Annotated[Path, Argument(help="A COCO or YOLO data set of boxes.")],
+    data: Annotated[Path, Argument(help="A data set of boxes.")],
     out: Annotated[Path, Option(help="The folder for SPLIT.json.")],
     split: Annotated[str, Option(help="train or val.")] = "train",
     device: shared.Device = None,

@@ -12,6 +12,7 @@ from orchard_perception.cli import (
     prepare,
     run,
     simulate,
+    survey,
     train,
     up,
 )
@@ -19,7 +20,7 @@ from orchard_perception.records.errors import OrchardError
 from orchard_perception.records.process import interrupt_on_signals, keep_freed_memory
 
 app = typer.Typer(
-    help="Fruit masks, boxes and 3D positions from colour and depth.",
+    help="Fruit and their 3D positions from colour and depth; trees and fields from the air.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -28,6 +29,7 @@ app = typer.Typer(
 for command in (
     run.run,
     up.up,
+    survey.survey,
     doctor.doctor,
     label.label,
     train.train,

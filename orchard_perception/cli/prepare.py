@@ -20,7 +20,15 @@ def prepare(
     from orchard_perception.frames.transforms import Transforms
     from orchard_perception.pipeline.harvest import Harvest
 
-    pipeline = Pipeline(Settings.load(config, model=model, weights=weights, device=device))
+    settings = Settings.load(config, model=model, weights=weights, device=device)
+    if settings.is_aerial:
+        from orchard_perception.survey.surveyor import Surveyor
+
+        surveyor = Surveyor(settings)
+        surveyor.process(np.zeros((height, width, surveyor.card.bands), np.uint8), None)
+        print(f"{settings.model} is ready on {surveyor.engine.name}")
+        return
+    pipeline = Pipeline(settings)
     color, camera = (
         np.zeros((height, width, 3), np.uint8),
         Camera(width, height, width, width, 0, 0),

@@ -1,6 +1,8 @@
 """Options and output that several commands have in common."""
 
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from orchard_perception.records.errors import OrchardError
-from orchard_perception.records.names import MODELS
+from orchard_perception.records.names import ALL_MODELS
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
 
 INTERRUPTED = 130
 
-Model = Annotated[str | None, Option(help=", ".join(MODELS) + ".  [default: yolofuse]")]
+Model = Annotated[str | None, Option(help=", ".join(ALL_MODELS) + ".  [default: yolofuse]")]
 Weights = Annotated[Path | None, Option(help="A weights file in place of the shipped one.")]
 MinScore = Annotated[float | None, Option(help="The least score; the weights know a good one.")]
 Device = Annotated[str | None, Option(help="auto, cpu or cuda.")]
@@ -49,6 +51,29 @@ def progress_bar() -> "Progress":
     from rich.progress import Progress
 
     return Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty())
+
+
+@contextmanager
+def progress(description: str) -> Iterator[Callable[..., None]]:
+    """Yields a function of the share that is done, and of a new description."""
+    with progress_bar() as bar:
+        task, logged = bar.add_task(description, total=1), -1
+
+        def report(share: float, description: str = description) -> None:
+            nonlocal logged
+            bar.update(task, completed=share, description=description)
+            if bar.disable and int(100 * share) != logged:  # a log file has no bar
+                logged = int(100 * share)
+                print(f"{logged}%, {description}", file=sys.stderr)
+
+        yield report
+
+
+def print_scores(rows: dict[str, dict[str, float]]) -> None:
+    """A line for each figure, since there are many."""
+    names = dict.fromkeys(name for row in rows.values() for name in row)
+    cells = [(n, *(f"{row[n]:.4g}" if n in row else "" for row in rows.values())) for n in names]
+    print_table((("", *rows), cells))
 
 
 def print_table(table: "Table") -> None:

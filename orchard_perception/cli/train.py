@@ -1,9 +1,9 @@
 """orchard train"""
 
+import json
 import math
-import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -11,7 +11,10 @@ from orchard_perception.cli import shared
 
 
 def train(
-    data: Annotated[list[Path], typer.Option(help="A COCO or YOLO data set; may be repeated.")],
+    data: Annotated[
+        list[Path],
+        typer.Option(help="A data set, as docs/training.md lists them; may be repeated."),
+    ],
     out: Annotated[Path, typer.Option(help="The folder for the checkpoint and the weights.")],
     model: shared.Model = None,
     minutes: Annotated[
@@ -23,14 +26,24 @@ def train(
     license: Annotated[
         str, typer.Option(help="The weights' licence and credits, to store in their file.")
     ] = "",
+    weights: Annotated[Path | None, typer.Option(help="Start from these weights.")] = None,
+    folds: Annotated[
+        int | None,
+        typer.Option(min=2, help="Cross-validate, with --minutes for all folds together."),
+    ] = None,
     device: shared.Device = None,
 ) -> None:
     """Train a model. The same command resumes a run that was stopped."""
+    from orchard_perception.inference.detector import chosen_weights
     from orchard_perception.pipeline.settings import Settings
     from orchard_perception.records.errors import InputError
-    from orchard_perception.records.files import share_directory
+    from orchard_perception.records.files import replacing, share_directory
+    from orchard_perception.records.names import AERIAL_MODELS
     from orchard_perception.records.yaml_files import read_yaml
     from orchard_perception.training import loop
+    from orchard_perception.training.aerial.reading import read_scenes
+    from orchard_perception.training.cross_validation import cross_validate
+    from orchard_perception.training.dataset import read_datasets
     from orchard_perception.training.recipe import Recipe
 
     settings = Settings.load(model=model, device=device)
@@ -38,16 +51,29 @@ def train(
     plan = Recipe.checked({"model": settings.model} | read_yaml(recipe), recipe)
     if model and plan.model != model:
         raise InputError(f"{recipe} trains {plan.model}, not {model}; choose another --recipe")
-    budget_s = 60 * (minutes or math.inf)
-    with shared.progress_bar() as bar:
-        task, logged = bar.add_task("preparing", total=1), -1
+    start = chosen_weights(Settings.load(model=plan.model, weights=weights)) if weights else None
+    if weights and (out / "weights.safetensors").resolve() == weights.resolve():
+        raise InputError(f"the run would overwrite {weights}; choose another --out")
+    budget_s, sources = 60 * (minutes or math.inf) / (folds or 1), [p.resolve().name for p in data]
 
-        def report(progress: float, loss: float) -> None:
-            nonlocal logged
-            bar.update(task, completed=progress, description=f"loss {loss:.3f}")
-            if bar.disable and int(100 * progress) > logged:  # a log file has no bar
-                logged = int(100 * progress)
-                print(f"{logged}%, loss {loss:.3f}", file=sys.stderr)
+    def run(dataset: Any, name: str = "") -> Path:
+        with shared.progress("preparing") as show:
 
-        weights = loop.train(data, plan, out, budget_s, settings.device, license, report)
-    print(f"wrote {weights}")
+            def report(progress: float, loss: float) -> None:
+                show(progress, f"{name} loss {loss:.3f}".strip())
+
+            options = budget_s, settings.device, license, sources, start
+            return loop.train(dataset, plan, out / name, report, *options)
+
+    if plan.model in AERIAL_MODELS:
+        if folds:
+            raise InputError("--folds is for the fruit models; leave it out")
+        print(f"wrote {run(read_scenes(plan.model, data, 'train', start.card if start else None))}")
+    elif folds:
+        settings = Settings.load(model=plan.model, device=device)
+        rows = cross_validate(read_datasets(data, "train"), folds, settings, run)
+        shared.print_scores(rows)
+        with replacing(out / "folds.json") as draft:
+            draft.write_text(json.dumps(rows, indent=1))
+    else:
+        print(f"wrote {run(read_datasets(data, 'train'))}")

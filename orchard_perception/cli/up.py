@@ -10,13 +10,14 @@ import typer
 
 from orchard_perception.cli import shared
 from orchard_perception.records.errors import OrchardError, SettingsError
+from orchard_perception.records.names import AERIAL_MODELS, ALL_MODELS
 
 if TYPE_CHECKING:
     from orchard_perception.nodes.recorder import Recorder
 
 
 def up(
-    model: Annotated[str, typer.Argument(help="yolofuse or orchardnet")],
+    model: Annotated[str, typer.Argument(help=", ".join(ALL_MODELS))],
     bag: Annotated[Path | None, typer.Option(help="A bag to play in place of a camera.")] = None,
     loop: Annotated[bool | None, typer.Option(help="With --no-loop, stop after the bag.")] = None,
     rate: Annotated[float | None, typer.Option(help="The bag's speed; 1 is as recorded.")] = None,
@@ -45,6 +46,8 @@ def up(
 
     if not re.fullmatch(r"(/?[A-Za-z_]\w*)?(/[A-Za-z_]\w*)*/?", namespace, re.ASCII):
         raise SettingsError(f"'{namespace}' is not a ROS namespace; use letters, digits, _ and /")
+    if out and model in AERIAL_MODELS:
+        raise SettingsError("--out records fruit; leave it out, or use 'orchard survey'")
     os.environ.update(local_only() if local else {})
     arguments = {
         "bag": bag,

@@ -1,5 +1,6 @@
 """Image and CameraInfo messages, from rclpy or rosbags, as arrays. Depth units live here."""
 
+import re
 import struct
 from typing import Any
 
@@ -58,6 +59,15 @@ def decode_color(message: Any) -> np.ndarray:
         raise FrameError(
             f"{message.encoding} cannot be {message.width}x{message.height}; check the driver"
         ) from None
+
+
+def decode_bands(message: Any) -> np.ndarray:
+    """As decode_color, but a multispectral image keeps its bands and bits."""
+    bands = re.fullmatch(r"(8|16)UC([1-9]\d{0,2})", getattr(message, "encoding", ""))
+    if not bands:
+        return decode_color(message)
+    kind = "u1" if bands[1] == "8" else ">u2" if message.is_bigendian else "<u2"
+    return _pixels(message, np.dtype(kind), int(bands[2]))
 
 
 def decode_depth(message: Any) -> np.ndarray:

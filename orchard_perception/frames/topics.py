@@ -12,7 +12,7 @@ from orchard_perception.records.errors import InputError
 from orchard_perception.records.presets import Topics
 
 
-def find_topics(bag: Recording, named: Topics) -> Topics:
+def find_topics(bag: Recording, named: Topics, color_only: bool = False) -> Topics:
     """The camera's topics. Those that `named` leaves empty are found."""
     images, infos = (
         _first_messages(bag, (IMAGE, COMPRESSED_IMAGE)),
@@ -36,6 +36,8 @@ def find_topics(bag: Recording, named: Topics) -> Topics:
         images if named.color else colors,
         lambda topic: (_has_color(colors[topic]), not topic.endswith("overlay"), is_raw(topic)),
     )
+    if color_only:
+        return Topics(color, "", "", "")
     frame_id = images[color].header.frame_id
 
     def nearness(topic: str, to: str = color) -> int:

@@ -1,5 +1,6 @@
 """From a network's outputs to detections in the image."""
 
+from collections.abc import Callable
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -30,12 +31,13 @@ class Decoder:
         anchors = getattr(card.architecture, "anchors_px", ())
         self._anchors_px = [np.array(level, float) for level in anchors]
         # With the shapes of the least outputs that it takes.
-        self._decode, self._least_shapes = {
+        kinds: dict[str, tuple[Callable[..., _Found], list[tuple[int, ...]]]] = {
             "yolofuse": (self._of_anchors, [(1, 6 * len(level), 2, 2) for level in anchors]),
             "orchardnet": (self._of_centers, [(1, 10, 2, 2), (1, 6, 2, 2)]),
             "dabamnet": (self._of_class_map, [(1, 2, 2, 2)]),
             "swin_mask_rcnn": (self._of_regions, [(0, 6), (0, 2, 2, 2)]),
-        }[card.model]
+        }
+        self._decode, self._least_shapes = kinds[card.model]
 
     def warm_up(self) -> None:
         """Compile the loops, or load them, so that the first frame does not wait."""

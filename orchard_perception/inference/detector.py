@@ -14,8 +14,9 @@ from orchard_perception.inference.options import DetectorOptions
 from orchard_perception.inference.weights import Weights
 from orchard_perception.records.architecture import YolofuseArchitecture
 from orchard_perception.records.detections import Detections
-from orchard_perception.records.errors import InputError
+from orchard_perception.records.errors import InputError, SettingsError
 from orchard_perception.records.frame import Frame
+from orchard_perception.records.names import AERIAL_MODELS
 from orchard_perception.records.stopwatch import Stopwatch
 
 
@@ -36,6 +37,8 @@ class Detector:
     def __init__(
         self, options: DetectorOptions, expect_depth: bool = True, engine: Engine | None = None
     ) -> None:
+        if options.model in AERIAL_MODELS:
+            raise SettingsError(f"{options.model} maps from the air; use 'orchard survey'")
         weights = chosen_weights(options)
         self.card = weights.card
         self._use_depth = options.use_depth and self.card.uses_depth

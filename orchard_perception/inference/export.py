@@ -13,6 +13,7 @@ from orchard_perception.inference.torch_engines import ByteInput
 from orchard_perception.inference.weights import Weights
 from orchard_perception.records.architecture import STRIDES, YolofuseArchitecture
 from orchard_perception.records.files import replacing
+from orchard_perception.records.names import AERIAL_MODELS
 
 _OPSET = 17
 _OUTPUTS = {
@@ -20,6 +21,8 @@ _OUTPUTS = {
     "orchardnet": ["fruit", "pixels"],
     "dabamnet": ["classes"],
     "swin_mask_rcnn": ["regions", "masks"],
+    "la_dpv3": ["classes"],
+    "deeplab_ca_sge": ["classes"],
 }
 
 
@@ -52,9 +55,11 @@ def _decode(logits: Tensor, anchors_px: tuple[tuple[float, float], ...], stride:
 def export_onnx(
     weights: Weights, image_size: tuple[int, int], with_depth: bool, path: Path
 ) -> None:
-    """For a camera of this width and height."""
+    """For a camera of this width and height. An aerial model takes its own square tiles."""
+    if weights.card.model in AERIAL_MODELS:
+        image_size = (weights.card.input_px,) * 2
     resized, (width, height) = fit(*image_size, weights.card.input_px)
-    channels = {"color": 3} | ({"depth": 1} if with_depth else {})
+    channels = {"color": weights.card.bands} | ({"depth": 1} if with_depth else {})
     network: nn.Module = ByteInput(weights)
     if isinstance(architecture := weights.card.architecture, YolofuseArchitecture):
         network = _Candidates(network, architecture)

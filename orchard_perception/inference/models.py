@@ -4,7 +4,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from orchard_perception.records.architecture import (
+    CrownArchitecture,
     DabamnetArchitecture,
+    FieldArchitecture,
     MaskRcnnArchitecture,
     OrchardnetArchitecture,
 )
@@ -34,6 +36,14 @@ def build_network(card: ModelCard, pretrained: bool = False) -> "nn.Module":
         from orchard_perception.networks.mask_rcnn import MaskRcnn
 
         return MaskRcnn(shape, classes, pretrained or shape.frozen_backbone)
+    if isinstance(shape, CrownArchitecture):
+        from orchard_perception.networks.la_dpv3 import LaDpv3
+
+        return LaDpv3(shape, pretrained)
+    if isinstance(shape, FieldArchitecture):
+        from orchard_perception.networks.deeplab_ca_sge import DeeplabCaSge
+
+        return DeeplabCaSge(shape, classes, pretrained or shape.frozen_backbone)
     from orchard_perception.networks.yolofuse import Yolofuse
 
     return Yolofuse(shape, classes)

@@ -72,7 +72,7 @@ class OpenVinoEngine:
 
         from orchard_perception.inference.torch_engines import ByteInput
 
-        channels = (3, 1)[:inputs]
+        channels = (self._weights.card.bands, 1)[:inputs]
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the tracer's notes are about our code, not the user's
             model = openvino.convert_model(

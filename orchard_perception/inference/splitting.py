@@ -8,6 +8,8 @@ import cv2
 import numpy as np
 from numba import njit
 
+from orchard_perception.inference.watershed import watershed
+
 _NECK = 0.85  # a neck is narrower than this share of the thinner side
 _STEP_M, _STEP_SHARE = 0.015, 0.005  # between neighbouring cells; noise grows with depth
 _SAME_FRUIT_M = 0.05
@@ -23,9 +25,7 @@ def split(skin: np.ndarray, depth_m: np.ndarray | None) -> np.ndarray:
     depth_m = np.where((depth_m > 0) & (depth_m < np.inf), depth_m, 0).astype(np.float32)
     inner = np.pad(skin & ~_steps(skin, depth_m), 1).view(np.uint8)
     radii = cv2.distanceTransform(inner, cv2.DIST_L2, cv2.DIST_MASK_5)[1:-1, 1:-1].ravel()
-    cells = np.flatnonzero(skin)
-    cells = cells[np.argsort(-radii[cells], kind="stable")]
-    pieces = _flood(cells, radii, depth_m)
+    cells, pieces = watershed(skin, radii, _NECK, depth_m)
     owners = np.zeros(skin.size, np.int32)
     owners[cells] = _join(cells, pieces, radii, depth_m)
     return owners.reshape(skin.shape)
@@ -47,38 +47,6 @@ def _steps(skin: np.ndarray, depth_m: np.ndarray) -> np.ndarray:
                 ):
                     steps[y, x] |= 0 < other < z - _STEP_M - _STEP_SHARE * z
     return steps
-
-
-@njit(cache=True, inline="always")
-def _top(parents: np.ndarray, cell: int) -> int:
-    while parents[cell] != cell:
-        parents[cell] = parents[parents[cell]]
-        cell = parents[cell]
-    return cell
-
-
-@njit(cache=True, nogil=True)
-def _flood(cells: np.ndarray, radii: np.ndarray, depth_m: np.ndarray) -> np.ndarray:
-    """A watershed from the innermost cells outwards. Each cell gets its piece's innermost cell."""
-    (height, width), depths = depth_m.shape, depth_m.ravel()
-    parents, neighbours = np.full(depth_m.size, -1), np.empty(8, np.int64)
-    for cell in cells:
-        y, x = divmod(cell, width)
-        chosen, best, count = cell, -np.inf, 0
-        for row in range(max(y - 1, 0), min(y + 2, height)):
-            for near in range(row * width + max(x - 1, 0), row * width + min(x + 2, width)):
-                if parents[near] >= 0:
-                    fit = radii[near] if radii[cell] else -abs(depths[near] - depths[cell])
-                    chosen, best = (near, fit) if fit > best else (chosen, best)
-                    neighbours[count] = near
-                    count += 1
-        parents[cell] = chosen
-        for near in neighbours[:count]:
-            own, other = _top(parents, cell), _top(parents, near)
-            low, high = (own, other) if radii[own] <= radii[other] else (other, own)
-            if radii[cell] >= _NECK * radii[low] > 0:
-                parents[low] = high
-    return np.array([_top(parents, cell) for cell in cells])
 
 
 @njit(cache=True, nogil=True)

@@ -12,6 +12,7 @@ from orchard_perception.inference.torch_steps import fitted
 from orchard_perception.inference.weights import Weights
 from orchard_perception.networks.blocks import fold_batch_norms
 from orchard_perception.records.model_card import ModelCard
+from orchard_perception.records.names import AERIAL_MODELS
 
 
 class ByteInput(nn.Module):
@@ -48,9 +49,10 @@ class EagerEngine:
 class CudaEngine:
     """Half precision, with all kernels of one input shape replayed as one graph."""
 
-    name, resizes = "CUDA fp16", True
+    name = "CUDA fp16"
 
     def __init__(self, weights: Weights) -> None:
+        self.resizes = weights.card.model not in AERIAL_MODELS
         self._card, self._network = weights.card, ByteInput(weights, torch.float16).cuda()
         self._network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._replay_for = lru_cache(4)(self._capture)
@@ -64,7 +66,8 @@ class CudaEngine:
         return _for_decoding(outputs, self._card)
 
     def _run(self, color: Tensor, *depth: Tensor) -> list[Tensor]:
-        outputs = self._network(fitted(color, self._card.input_px), *depth)
+        color = fitted(color, self._card.input_px) if self.resizes else color
+        outputs = self._network(color, *depth)
         return [output.float().contiguous() for output in outputs]
 
     def _capture(
@@ -90,15 +93,14 @@ class CudaRegionEngine:
 
     name, resizes = "CUDA fp16", True
 
-    def __init__(self, weights: Weights, device: str = "cuda") -> None:
-        self._card, self._device, self._network = (
-            weights.card,
-            device,
-            ByteInput(weights).to(device),
-        )
+    def __init__(
+        self, weights: Weights, device: str = "cuda", dtype: torch.dtype = torch.float16
+    ) -> None:
+        self._card, self._device, self._dtype = weights.card, device, dtype
+        self._network = ByteInput(weights).to(device)
 
     @torch.inference_mode()
     def __call__(self, *images: np.ndarray) -> list[Any]:
         color = fitted(torch.tensor(images[0], device=self._device), self._card.input_px)
-        with torch.autocast(self._device, torch.float16):
+        with torch.autocast(self._device, self._dtype):
             return _for_decoding([output.float() for output in self._network(color)], self._card)

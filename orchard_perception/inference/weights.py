@@ -37,7 +37,7 @@ def quantize(kernel: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def own_state(model: OfModel, network: "nn.Module") -> dict[str, "Tensor"]:
     """All that training changes."""
-    frozen = ("backbone.",) if model.architecture.frozen_backbone else ()
+    frozen = ("backbone.",) if model.has_hub_backbone else ()
     return {k: v for k, v in network.state_dict().items() if not k.startswith(frozen)}
 
 

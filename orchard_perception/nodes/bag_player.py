@@ -39,7 +39,7 @@ class BagPlayer(Node):
 
     def play(self, executor: SingleThreadedExecutor) -> None:
         with self._bag as bag:
-            topics = find_topics(bag, self._settings.named_topics)
+            topics = find_topics(bag, self._settings.named_topics, self._settings.is_aerial)
             outputs = {
                 topic: self.create_publisher(
                     getattr(sensor_msgs, bag.types[topic].split("/")[-1]),

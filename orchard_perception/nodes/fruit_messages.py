@@ -116,11 +116,13 @@ def read_fruit_array(message: Any, source: str) -> Fruits:
     return Fruits(origin, (message.image_width, message.image_height), detections, locations, blush)
 
 
-def detections_2d(header: Header, fruits: Fruits) -> Detection2DArray:
+def detections_2d(header: Header, detections: Detections) -> Detection2DArray:
     """Every fruit. In all the messages of a frame, a fruit's id is its place in `fruits`."""
     message = Detection2DArray(header=header)
-    for index, (left, top, right, bottom) in enumerate(fruits.detections.boxes_xyxy.tolist()):
-        detection = Detection2D(header=header, id=str(index), results=[_hypothesis(fruits, index)])
+    for index, (left, top, right, bottom) in enumerate(detections.boxes_xyxy.tolist()):
+        detection = Detection2D(
+            header=header, id=str(index), results=[_hypothesis(detections, index)]
+        )
         box = detection.bbox
         box.center.position.x, box.center.position.y = (left + right) / 2, (top + bottom) / 2
         box.size_x, box.size_y = right - left, bottom - top
@@ -133,7 +135,7 @@ def detections_3d(header: Header, fruits: Fruits) -> Detection3DArray:
     message, locations = Detection3DArray(header=header), fruits.locations
     covariance = np.eye(6) * _UNKNOWN_ANGLE_VARIANCE
     for index in locations.located:
-        hypothesis = _hypothesis(fruits, index)
+        hypothesis = _hypothesis(fruits.detections, index)
         set_xyz(hypothesis.pose.pose.position, locations.centers_m[index])
         covariance[:3, :3] = locations.covariances_m2[index]
         hypothesis.pose.covariance[:] = covariance.ravel()
@@ -144,10 +146,10 @@ def detections_3d(header: Header, fruits: Fruits) -> Detection3DArray:
     return message
 
 
-def _hypothesis(fruits: Fruits, index: int) -> ObjectHypothesisWithPose:
+def _hypothesis(detections: Detections, index: int) -> ObjectHypothesisWithPose:
     result = ObjectHypothesisWithPose()
-    result.hypothesis.class_id = fruits.detections.labels[index]
-    result.hypothesis.score = float(fruits.detections.scores[index])
+    result.hypothesis.class_id = detections.labels[index]
+    result.hypothesis.score = float(detections.scores[index])
     return result
 
 

@@ -20,7 +20,7 @@ from orchard_perception.records.errors import OrchardError
 from orchard_perception.records.presets import Topics
 
 _COMPRESSED = {"color": "/compressed", "depth": "/compressedDepth"}
-_LOOK_EVERY_S = 0.25
+LOOK_EVERY_S = 0.25
 
 
 def camera_topics(settings: Settings) -> list[Topics]:
@@ -30,7 +30,7 @@ def camera_topics(settings: Settings) -> list[Topics]:
         from orchard_perception.frames.topics import find_topics
 
         with Bag(Path(settings.bag).expanduser()) as bag:
-            found = find_topics(bag, settings.named_topics)
+            found = find_topics(bag, settings.named_topics, settings.is_aerial)
         return [Topics(*map(as_played, astuple(found))).with_depth_info()]
     named = {role: topic for role, topic in asdict(settings.named_topics).items() if topic}
     usual = settings.sensor.topics, *settings.sensor.fallbacks
@@ -42,7 +42,7 @@ def as_played(topic: str) -> str:
     return topic.lstrip("/")
 
 
-class _Input:
+class Input:
     def __init__(
         self, node: Node, choices: list[str], kind: type, role: str, callback: Callable[[Any], None]
     ) -> None:
@@ -102,13 +102,13 @@ class PairedInputs:
         self._node, self._on_pair = node, on_pair
         self.pairer = Pairer(max_skew_ms)
         self._inputs = {
-            role: _Input(
+            role: Input(
                 node, [vars(t)[role] for t in choices], kind, role, partial(self._add, role)
             )
             for role, kind in zip(Pair._fields, (lead, Image, CameraInfo, CameraInfo), strict=True)
         }
         self._paired_at = time.monotonic()
-        self._timer = steady_timer(node, _LOOK_EVERY_S, self._follow_publishers)
+        self._timer = steady_timer(node, LOOK_EVERY_S, self._follow_publishers)
         self._follow_publishers()
 
     @property
@@ -141,7 +141,7 @@ class PairedInputs:
         )
 
     def _follow_publishers(self) -> None:
-        stalled = time.monotonic() - self._paired_at > _LOOK_EVERY_S
+        stalled = time.monotonic() - self._paired_at > LOOK_EVERY_S
         for role, stream in self._inputs.items():
             if stalled or not self.pairer.received(role):
                 stream.follow_publishers()

@@ -8,13 +8,13 @@ from launch.conditions import IfCondition
 from launch.substitutions import LaunchConfiguration
 from launch_ros.actions import Node
 
-from orchard_perception.nodes.plan import ARGUMENTS, HARVEST_ARGUMENTS, plan
+from orchard_perception.nodes.plan import arguments_of, plan
 from orchard_perception.records.files import PACKAGE, share_directory
 
 
 def describe(model: str, harvest: bool = False) -> LaunchDescription:
     """With `harvest`, `model` is the default of the argument of that name."""
-    arguments = ARGUMENTS | (HARVEST_ARGUMENTS if harvest else {})
+    arguments = arguments_of(model, harvest)
 
     def nodes(context: Any) -> list[Node]:
         given = context.launch_configurations

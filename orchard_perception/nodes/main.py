@@ -6,6 +6,7 @@ from typing import Any
 
 from orchard_perception.nodes.context import ros_executor
 from orchard_perception.records.errors import OrchardError
+from orchard_perception.records.names import AERIAL_MODELS
 from orchard_perception.records.process import interrupt_on_signals, keep_freed_memory
 
 _WAKE_S = 0.2  # Python handles a signal only between waits
@@ -34,6 +35,10 @@ def _run(executable: str, executor: Any) -> None:
         from orchard_perception.nodes.map_node import MapNode
 
         executor.add_node(node := MapNode(executable))
+    elif executable in AERIAL_MODELS:
+        from orchard_perception.nodes.aerial_node import AerialNode
+
+        executor.add_node(node := AerialNode(executable))
     else:
         from orchard_perception.nodes.fruit_node import FruitNode
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from orchard_perception.records.errors import InputError
 from orchard_perception.records.files import share_directory
-from orchard_perception.records.names import MODELS
+from orchard_perception.records.names import AERIAL_MODELS, ALL_MODELS, MODELS
 from orchard_perception.records.yaml_files import read_parameters
 
 # Each is empty by default, which leaves the parameter of the same name as the YAML has it.
@@ -29,6 +29,11 @@ ARGUMENTS = {
     "params_file": "YAML with settings that replace the package's",
 }
 HARVEST_ARGUMENTS = {"target_frame": "the fixed frame of the map and the picks"}
+AERIAL_ARGUMENTS = {
+    "pixel_size_m": "of the images on the ground",
+    "crown_width_m": "of a usual tree",
+}
+_OF_FRUIT = ("crop", "depth_topic", "info_topic", "depth_info_topic")
 _PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
 
 
@@ -39,12 +44,20 @@ class Plan:
     environment: dict[str, str]
 
 
+def arguments_of(model: str, harvest: bool) -> dict[str, str]:
+    if model not in AERIAL_MODELS:
+        return ARGUMENTS | (HARVEST_ARGUMENTS if harvest else {})
+    common = {name: text for name, text in ARGUMENTS.items() if name not in _OF_FRUIT}
+    return common | (AERIAL_ARGUMENTS if model == "la_dpv3" else {})
+
+
 def plan(model: str, arguments: dict[str, str], harvest: bool = False) -> Plan:
     config = share_directory() / "config"
     given = {name: value for name, value in arguments.items() if value}
     files = [config / f"{model}.yaml", *[config / "harvest.yaml"] * harvest]
-    if model not in MODELS:
-        raise InputError(f"there is no model '{model}'; choose from {', '.join(MODELS)}")
+    if model not in (choices := MODELS if harvest else ALL_MODELS):
+        kind = "fruit model" if harvest else "model"
+        raise InputError(f"there is no {kind} '{model}'; choose from {', '.join(choices)}")
     if "params_file" in given:
         files.append(Path(given.pop("params_file")).expanduser())
     parameters: dict[str, Any] = {}

@@ -8,6 +8,7 @@ RESULTS = QoSProfile(depth=10)
 IMAGES = QoSProfile(depth=2)
 PLAYBACK = QoSProfile(depth=10)
 CHANGES = QoSProfile(depth=1000)  # each message counts, and they come in bursts
+LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 TF = QoSProfile(depth=100)
 TF_STATIC = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 

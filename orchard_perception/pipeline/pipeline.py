@@ -1,11 +1,9 @@
 """Frames in, fruit out: the path that the nodes, the command and the Python API share."""
 
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 
@@ -14,13 +12,13 @@ from orchard_perception.fruit.locator import Locator
 from orchard_perception.inference.detector import Detector
 from orchard_perception.inference.engines import Engine
 from orchard_perception.pipeline.settings import Settings
+from orchard_perception.records.ahead import one_ahead
 from orchard_perception.records.detections import Detections
 from orchard_perception.records.frame import Frame
 from orchard_perception.records.fruits import Fruits
 from orchard_perception.records.mask import Mask
 from orchard_perception.records.stopwatch import Stopwatch
 
-Item = TypeVar("Item")
 THRESHOLDS = (
     "min_score",
     "nms",
@@ -69,12 +67,12 @@ class Pipeline:
         self, frames: Iterable[Frame], detections_of: Callable[[Frame], Detections] | None = None
     ) -> Generator[tuple[Frame, Fruits], None, None]:
         """`process` for each frame in turn, while the next ones are being read and detected."""
-        with closing(_one_ahead(frames)) as decoded:
+        with closing(one_ahead(frames)) as decoded:
             detect = (
                 (frame, *self.detect(frame, detections_of(frame) if detections_of else None))
                 for frame in decoded
             )
-            with closing(_one_ahead(detect)) as detected:
+            with closing(one_ahead(detect)) as detected:
                 for frame, detections, stage_ms in detected:
                     yield frame, self.locate(frame, detections, stage_ms)
 
@@ -99,17 +97,3 @@ class Pipeline:
         return Fruits(
             frame.origin, frame.size, detections, locations, blush, stage_ms | stopwatch.stage_ms
         )
-
-
-def _one_ahead(items: Iterable[Item]) -> Generator[Item, None, None]:
-    """The same items, each made on another thread while the caller uses the one before."""
-    iterator = iter(items)
-
-    def fetch() -> Item | None:
-        return next(iterator, None)
-
-    with ThreadPoolExecutor(1) as thread:
-        upcoming = thread.submit(fetch)
-        while (item := upcoming.result()) is not None:
-            upcoming = thread.submit(fetch)
-            yield item

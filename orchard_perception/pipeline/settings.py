@@ -6,16 +6,17 @@ from typing import Any, Literal
 
 from pydantic import NonNegativeFloat, PositiveFloat, model_validator
 
-from orchard_perception.inference.options import DetectorOptions
 from orchard_perception.records.errors import SettingsError
 from orchard_perception.records.harvest_options import GripperOptions, MapOptions, PickingOptions
+from orchard_perception.records.names import AERIAL_MODELS
 from orchard_perception.records.options import Share
 from orchard_perception.records.presets import SENSORS, Sensor, Topics
 from orchard_perception.records.yaml_files import read_parameters
+from orchard_perception.survey.options import SurveyOptions
 
 
-class Settings(DetectorOptions):
-    """config/yolofuse.yaml and config/harvest.yaml explain each."""
+class Settings(SurveyOptions):
+    """config/yolofuse.yaml, harvest.yaml and la_dpv3.yaml explain each."""
 
     camera: Literal["generic", "realsense", "zed", "azure_kinect", "oak", "orbbec"] = "generic"
     crop: Literal["apple", "pear", "peach", "citrus", "tomato"] | None = None
@@ -74,6 +75,10 @@ class Settings(DetectorOptions):
                     )
             level[last] = str(value) if isinstance(value, Path) else value
         return cls.checked(nested, origin)
+
+    @property
+    def is_aerial(self) -> bool:
+        return self.model in AERIAL_MODELS
 
     @property
     def sensor(self) -> Sensor:

@@ -6,6 +6,20 @@ import cv2
 import numpy as np
 
 
+def enlarged(
+    field: np.ndarray, span_xyxy: np.ndarray, corner: tuple[int, int], size: tuple[int, int]
+) -> np.ndarray:
+    """A window of an image, over a span of which the coarse `field` lies."""
+    x0, y0, x1, y1 = span_xyxy.tolist()
+    across, down = field.shape[1] / (x1 - x0), field.shape[0] / (y1 - y0)
+    x, y = (corner[0] + 0.5 - x0) * across - 0.5, (corner[1] + 0.5 - y0) * down - 0.5
+    matrix, flags = (
+        np.array([[across, 0, x], [0, down, y]]),
+        cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+    )
+    return cv2.warpAffine(field, matrix, size, None, flags, cv2.BORDER_REPLICATE)
+
+
 @dataclass(frozen=True)
 class Mask:
     """`pixels` is a boolean crop whose top left corner lies at (`left`, `top`)."""
@@ -31,16 +45,7 @@ class Mask:
         size = round(min(x1, limits[2])) - left, round(min(y1, limits[3])) - top
         if min(size) <= 0:
             return cls(0, 0, np.zeros((0, 0), bool))
-        across, down = field.shape[1] / (x1 - x0), field.shape[0] / (y1 - y0)
-        matrix = np.array(
-            [
-                [across, 0, (left + 0.5 - x0) * across - 0.5],
-                [0, down, (top + 0.5 - y0) * down - 0.5],
-            ]
-        )
-        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        fine = cv2.warpAffine(field, matrix, size, None, flags, cv2.BORDER_REPLICATE)
-        return cls.trimmed(fine > 0, left, top)
+        return cls.trimmed(enlarged(field, span_xyxy, (left, top), size) > 0, left, top)
 
     @property
     def box_xyxy(self) -> tuple[int, int, int, int]:

@@ -8,10 +8,10 @@ import yaml
 
 from orchard_perception.records.errors import SettingsError, one_line
 from orchard_perception.records.limits import LARGEST_YAML, check_file_size
-from orchard_perception.records.names import MODELS
+from orchard_perception.records.names import ALL_MODELS
 
 _SECTION = "ros__parameters"
-_OUR_NODES = ("**", "*", *MODELS, "fruit_map", "bag_player")
+_OUR_NODES = ("**", "*", *ALL_MODELS, "fruit_map", "bag_player")
 
 
 def read_yaml(path: Path) -> dict[str, Any]:

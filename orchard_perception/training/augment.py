@@ -13,6 +13,12 @@ _LEAST_KEPT_AREA = 0.2
 _LEAST_SIDE_PX = 3
 
 
+def random_zoom(rng: np.random.Generator, options: Augmentation) -> float:
+    zooms = np.array(options.zooms)
+    _, least, greatest = rng.choice(zooms, p=zooms[:, 0] / zooms[:, 0].sum())
+    return float(least * (greatest / least) ** rng.random())
+
+
 def affine_crop(
     rng: np.random.Generator,
     sample: Sample,

@@ -10,7 +10,7 @@ import numpy as np
 from orchard_perception.inference.inputs import encode_depth, fit, shrink
 from orchard_perception.records.mask import Mask
 from orchard_perception.simulation.depth_faults import degrade
-from orchard_perception.training.augment import affine_crop, recolor
+from orchard_perception.training.augment import affine_crop, random_zoom, recolor
 from orchard_perception.training.covering import Cover, cover_fruit, cut_covers, with_wholes
 from orchard_perception.training.made_up_depth import invent_depth, random_faults
 from orchard_perception.training.recipe import Recipe
@@ -31,6 +31,7 @@ class Batch:
     masks: list[Mask]  # one for each fruit, where the model learns masks
     wholes: list[Mask | None]
     features: list["Tensor"] | None = None  # a frozen backbone's, where they are kept
+    labels: np.ndarray | None = None  # image, row, column, from the air; as in a Scene
 
 
 class Batches:
@@ -52,10 +53,9 @@ class Batches:
     def at(self, step: int, progress: float = 1) -> Batch:
         rng = np.random.default_rng((self._recipe.seed, step))
         size = self._recipe.batch_size
-        depth_share = self._options.depth_share * self._recipe.architecture.depth_branch
+        depth_share = self._options.depth_share * self._recipe.has_depth_branch
         with_depth = math.ceil(size * depth_share)
-        early = progress < self._recipe.early_share
-        side = self._recipe.early_crop_px if early else self._recipe.crop_px
+        side = self._recipe.side_at(progress)
         color = np.empty((size, side, side, 3), np.uint8)
         depth = np.empty((with_depth, side, side), np.uint8)
         targets, masks, wholes = [], [], []
@@ -91,9 +91,7 @@ class Batches:
             # The photo's own leaves are in its light, so pasting does not give itself away.
             if self._options.covered_share and (len(covers) < 4 or rng.random() < 0.25):
                 covers = covers + self._photo(other)[1]
-        zooms = np.array(options.zooms)
-        _, least, greatest = rng.choice(zooms, p=zooms[:, 0] / zooms[:, 0].sum())
-        zoom = least * (greatest / least) ** rng.random()
+        zoom = random_zoom(rng, options)
         # A tiny image in a large tile would spend the step on padding.
         zoom = max(zoom, 0.7 * math.sqrt(size[0] * size[1]) / self._recipe.input_px)
         tile = affine_crop(rng, source, size, zoom, options.rotation_deg)

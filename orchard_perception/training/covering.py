@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 
 import cv2
 import numpy as np
@@ -45,7 +46,7 @@ def with_wholes(sample: Sample) -> Sample:
         overlap = shared / (mask.area_px + math.pi * short * long - shared)
         return overlap >= _LEAST_ROUNDNESS and long <= _MOST_ELONGATION * short
 
-    pairs = zip(sample.masks, sample.wholes, strict=True)
+    pairs = zip_longest(sample.masks, sample.wholes)
     return replace(sample, wholes=tuple(w or (m if is_whole(m) else None) for m, w in pairs))
 
 

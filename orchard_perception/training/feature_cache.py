@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from torch import Tensor
 
-from orchard_perception.training.batches import Batch, Batches
+from orchard_perception.training.batches import Batch
 from orchard_perception.training.recipe import Recipe
 
 # A batch comes back after a while, when the heads have forgotten it. This bounds the memory.
@@ -17,20 +17,23 @@ class FeatureCache:
     """As with Batches, a step's batch depends only on its place in the run."""
 
     def __init__(
-        self, batches: Batches, recipe: Recipe, features: Callable[[Batch], list[Tensor]]
+        self,
+        batch_at: Callable[[int, float], Batch],
+        recipe: Recipe,
+        features: Callable[[Batch], list[Tensor]],
     ) -> None:
-        self._batches, self._recipe, self._features = batches, recipe, features
+        self._batch_at, self._recipe, self._features = batch_at, recipe, features
         self._span = max(_KEPT_PIXELS // (recipe.batch_size * recipe.crop_px**2), 1)
-        self._kept: dict[tuple[int, bool], Batch] = {}
+        self._kept: dict[tuple[int, int], Batch] = {}
 
     def at(self, step: int, progress: float = 1) -> Batch:
         newest, repeat = divmod(step, self._recipe.feature_reuse)
         oldest = max(newest - self._span + 1, 0) if self._recipe.feature_reuse > 1 else newest
         rng = np.random.default_rng((self._recipe.seed, step))
         number = int(rng.integers(oldest, newest + 1)) if repeat else newest
-        early = progress < self._recipe.early_share
-        self._kept = {k: v for k, v in self._kept.items() if k[0] >= oldest and k[1] == early}
-        if (number, early) not in self._kept:
-            batch = self._batches.at(number, progress)
-            self._kept[number, early] = replace(batch, features=self._features(batch))
-        return self._kept[number, early]
+        side = self._recipe.side_at(progress)
+        self._kept = {k: v for k, v in self._kept.items() if k[0] >= oldest and k[1] == side}
+        if (number, side) not in self._kept:
+            batch = self._batch_at(number, progress)
+            self._kept[number, side] = replace(batch, features=self._features(batch))
+        return self._kept[number, side]

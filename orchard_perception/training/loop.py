@@ -1,18 +1,22 @@
 """A whole training run: from data sets to a weights file."""
 
 import hashlib
+import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import torch
+from torch import nn
 
 from orchard_perception.inference.models import build_network
 from orchard_perception.inference.weights import Weights
+from orchard_perception.records.architecture import FieldArchitecture, MaskRcnnArchitecture
 from orchard_perception.records.model_card import ModelCard
+from orchard_perception.training.aerial.batches import AerialBatches
+from orchard_perception.training.aerial.scenes import Scene, Scenes
 from orchard_perception.training.batches import Batches
 from orchard_perception.training.calibration import activation_ranges
-from orchard_perception.training.dataset import read_datasets
 from orchard_perception.training.feature_cache import FeatureCache
 from orchard_perception.training.recipe import Recipe
 from orchard_perception.training.samples import Dataset
@@ -25,69 +29,50 @@ _LATER_SETTINGS = ("optimizer", "dice_weight", "feature_reuse")
 
 
 def train(
-    data: list[Path],
+    dataset: Dataset | Scenes,
     recipe: Recipe,
     folder: Path,
-    budget_s: float,
-    device: str,
-    license: str,
     report: Callable[[float, float], None],
+    budget_s: float = math.inf,
+    device: str = "auto",
+    license: str = "",
+    sources: Sequence[str] = (),
+    start: Weights | None = None,
 ) -> Path:
     """Resumes from the checkpoint in `folder`. `report` gets the progress (0 to 1) and the loss."""
-    dataset = read_datasets(data, "train")
+    shape = start.card.architecture if start else recipe.architecture
+    if isinstance(dataset, Scenes) and isinstance(shape, FieldArchitecture):
+        bands = dataset.images[0].pixels.shape[2]
+        shape = shape.model_copy(update={"bands": bands, "full_scales": dataset.full_scales})
+    recipe = recipe.model_copy(update={"architecture": shape})
     card = ModelCard(
         model=recipe.model,
-        architecture=recipe.architecture,
+        architecture=shape,
         classes=dataset.classes,
         input_px=recipe.input_px,
         min_score=recipe.min_score,
         license=license,
     )
     torch.manual_seed(recipe.seed)
-    batches = Batches(dataset, recipe)
-    trainer = Trainer(build_network(card, recipe.pretrained), recipe, torch_device(device))
-    _optimize(
-        trainer, batches, dataset, recipe, folder / "checkpoint.safetensors", budget_s, report
-    )
-
-    network = trainer.average.cpu()
-    samples = map(batches.at, range(min(_CALIBRATION_BATCHES, trainer.steps)))
-    training = {
-        "data": [path.resolve().name for path in data],
-        "images": len(dataset.images),
-        "steps": trainer.steps,
-        "recipe": recipe.model_dump(mode="json", exclude={"model", "architecture"}),
-    }
-    card = card.model_copy(
-        update={
-            "activation_ranges": activation_ranges(
-                network, samples, recipe.model == "swin_mask_rcnn"
-            ),
-            "training": training,
-        }
-    )
-    path = folder / "weights.safetensors"
-    Weights.from_network(card, network).save(path)
-    return path
-
-
-def _optimize(
-    trainer: Trainer,
-    batches: Batches,
-    dataset: Dataset,
-    recipe: Recipe,
-    checkpoint: Path,
-    budget_s: float,
-    report: Callable[[float, float], None],
-) -> None:
-    """Step until the epochs or the seconds are spent; the schedule follows whichever is first."""
-    run = _fingerprint(dataset, recipe)
+    network = build_network(card, recipe.pretrained and not start)
+    if start:
+        _take_over(network, start)
+    trainer = Trainer(network, recipe, torch_device(device))
+    batches: Batches | AerialBatches
+    if isinstance(dataset, Scenes):
+        batches = AerialBatches(dataset, recipe)
+        epoch = sum(scene.labels.size for scene in dataset.images) // recipe.crop_px**2
+    else:
+        batches, epoch = Batches(dataset, recipe), len(dataset.images)
+    batch_at, has_regions = batches.at, isinstance(shape, MaskRcnnArchitecture)
+    if has_regions and recipe.has_hub_backbone:
+        batch_at = FeatureCache(batches.at, recipe, trainer.features).at
+    run, checkpoint = _fingerprint(dataset, recipe, start), folder / "checkpoint.safetensors"
     if checkpoint.exists():
         trainer.resume(checkpoint, run)
-    total_steps = max(recipe.epochs * len(dataset.images) // recipe.batch_size, 1)
-    saved_at, batch_at = trainer.seconds, batches.at
-    if recipe.architecture.frozen_backbone:
-        batch_at = FeatureCache(batches, recipe, trainer.features).at
+
+    # The schedule follows the epochs or the seconds, whichever are spent first.
+    total_steps, saved_at = max(recipe.epochs * epoch // recipe.batch_size, 1), trainer.seconds
     while (progress := max(trainer.steps / total_steps, trainer.seconds / budget_s)) < 1:
         started = time.monotonic()
         loss = trainer.step(batch_at(trainer.steps, progress), progress)
@@ -98,13 +83,39 @@ def _optimize(
             saved_at = trainer.seconds
     trainer.save(checkpoint, run)
 
+    network = trainer.average.cpu()
+    samples = map(batches.at, range(min(_CALIBRATION_BATCHES, trainer.steps)))
+    training = {
+        "data": list(sources),
+        "images": len(dataset.images),
+        "steps": trainer.steps,
+        "recipe": recipe.model_dump(mode="json", exclude={"model", "architecture"}),
+    }
+    if start:
+        training["start"] = {"training": start.card.training, "license": start.card.license}
+    ranges = activation_ranges(network, samples, has_regions)
+    card = card.model_copy(update={"activation_ranges": ranges, "training": training})
+    path = folder / "weights.safetensors"
+    Weights.from_network(card, network).save(path)
+    return path
 
-def _fingerprint(dataset: Dataset, recipe: Recipe) -> str:
+
+def _take_over(network: nn.Module, start: Weights) -> None:
+    """Every layer but those whose shape follows the classes, if these are more or fewer."""
+    own = network.state_dict()
+    fitting = {k: v for k, v in start.network().state_dict().items() if v.shape == own[k].shape}
+    network.load_state_dict(own | fitting)
+
+
+def _fingerprint(dataset: Dataset | Scenes, recipe: Recipe, start: Weights | None) -> str:
     """Of all that a resumed run may not change."""
     unused = set(_LATER_SETTINGS) - set(recipe.model_dump(exclude_defaults=True))
     settings = recipe.model_dump_json(exclude={"epochs", "min_score", *unused})
-    digest = hashlib.sha256(settings.encode())
+    digest = hashlib.sha256((settings + (start.digest if start else "")).encode())
     for image in dataset.images:
-        digest.update(repr((image.path.name, image.labels)).encode())
-        digest.update(image.unit_boxes_xyxy.tobytes())
+        if isinstance(image, Scene):
+            digest.update(image.name.encode() + image.labels.tobytes())
+        else:
+            digest.update(repr((image.path.name, image.labels)).encode())
+            digest.update(image.unit_boxes_xyxy.tobytes())
     return digest.hexdigest()

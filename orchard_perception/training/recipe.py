@@ -56,6 +56,9 @@ class Recipe(OfModel):
     dice_weight: NonNegativeFloat = 0  # of a class map's overlap, beside its cross-entropy
     feature_reuse: PositiveInt = 1  # steps for each batch that a frozen backbone works through
 
+    def side_at(self, progress: float) -> int:
+        return self.early_crop_px if progress < self.early_share else self.crop_px
+
     @model_validator(mode="after")
     def _check_start(self) -> "Recipe":
         if self.pretrained and self.model in ("yolofuse", "dabamnet"):

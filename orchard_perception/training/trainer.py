@@ -22,7 +22,7 @@ from orchard_perception.records.architecture import (
 from orchard_perception.records.errors import InputError, one_line
 from orchard_perception.records.files import replacing
 from orchard_perception.training.batches import Batch
-from orchard_perception.training.class_map_loss import class_map_loss, class_maps
+from orchard_perception.training.class_map_loss import class_map_loss, class_maps, crown_loss
 from orchard_perception.training.orchardnet_loss import orchardnet_loss
 from orchard_perception.training.recipe import Recipe
 from orchard_perception.training.yolofuse_loss import detection_loss
@@ -115,6 +115,9 @@ class Trainer:
             return detection_loss(outputs, torch.from_numpy(batch.targets).to(self._device), shape)
         if isinstance(shape, DabamnetArchitecture):
             return class_map_loss(outputs[0], class_maps(batch), self._recipe.dice_weight)
+        if batch.labels is not None:
+            loss = crown_loss if self._recipe.model == "la_dpv3" else class_map_loss
+            return loss(outputs[0], batch.labels, self._recipe.dice_weight)
         return orchardnet_loss(outputs, batch)
 
     def features(self, batch: Batch) -> list[Tensor]:

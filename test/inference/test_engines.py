@@ -10,7 +10,8 @@ from support import orchard, read_lines
 
 from orchard_perception.api import Frame, OrchardError, Settings
 from orchard_perception.inference.cache import cache_directory, cached
-from orchard_perception.inference.detector import Detector
+from orchard_perception.inference.detector import Detector, chosen_weights
+from orchard_perception.inference.torch_engines import CudaRegionEngine
 from orchard_perception.records.names import MODELS
 from orchard_perception.training.location_scores import match_boxes
 
@@ -129,3 +130,18 @@ cached(("key",), lambda: [print(flush=True) or input().encode() * 10**7])
 def test_cuda_without_a_gpu_is_an_error():
     with pytest.raises(OrchardError, match="no CUDA GPU"):
         Detector(Settings(device="cuda"))
+
+
+def test_the_gpus_engine_for_regions_agrees_with_eager_torch_on_a_cpu(shots):
+    settings, frame = Settings(model="swin_mask_rcnn", engine="eager"), shots[0].frame
+    engine = CudaRegionEngine(chosen_weights(settings), "cpu", torch.bfloat16)
+    found = Detector(settings, engine=engine).detect(frame)
+    assert_same_fruit(Detector(settings).detect(frame), found.boxes_xyxy, found.scores, 0.5, 0.01)
+
+
+def test_without_the_backbone_and_without_a_network_the_error_names_the_remedy(tmp_path):
+    offline = {"HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "1"}
+    environment = os.environ | offline | {"XDG_CACHE_HOME": str(tmp_path)}
+    result = orchard("prepare", "--model", "swin_mask_rcnn", env=environment)
+    assert result.returncode == 1 and result.stderr.count("\n") == 1
+    assert "swin_tiny" in result.stderr and "'orchard prepare'" in result.stderr

@@ -34,24 +34,24 @@ def test_the_onnx_file_gives_the_same_detections(shots, tmp_path, use_depth):
     assert boxes.clip(0, frame.size * 2) == pytest.approx(expected.boxes_xyxy, abs=0.05)
 
 
-def test_orchardnets_onnx_file_gives_the_same_fruit_as_an_engine_of_ones_own(shots, tmp_path):
-    orchard("export", "--model", "orchardnet", "--width", 848, "--height", 480, "--out", tmp_path)
-    onnx.checker.check_model(path := tmp_path / "orchardnet.onnx", full_check=True)
+@pytest.mark.parametrize("model", ["orchardnet", "dabamnet", "swin_mask_rcnn"])
+def test_an_onnx_file_gives_the_same_fruit_as_an_engine_of_ones_own(shots, tmp_path, model):
+    orchard("export", "--model", model, "--width", 848, "--height", 480, "--out", tmp_path)
+    onnx.checker.check_model(path := tmp_path / f"{model}.onnx", full_check=True)
     run = openvino.compile_model(path, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
 
     class Engine:
         name, resizes = "mine", False
 
         def __call__(self, color):
-            outputs = run(color.astype("float32"))
-            return [outputs["fruit"], outputs["pixels"]]
+            return list(run(color.astype("float32")).to_tuple())
 
     found, expected = (
-        Pipeline(Settings(model="orchardnet", engine="eager"), engine=engine)
+        Pipeline(Settings(model=model, engine="eager"), engine=engine)
         .process(shots[0].frame)
         .detections
         for engine in (Engine(), None)
     )
     assert len(expected) > 10 and found.boxes_xyxy == pytest.approx(expected.boxes_xyxy, abs=0.05)
-    for kind in ("masks", "amodal_masks"):
+    for kind in ("masks", "amodal_masks")[: 1 + (model != "dabamnet")]:
         assert min(map(mask_iou, getattr(found, kind), getattr(expected, kind))) > 0.99

@@ -16,7 +16,7 @@ from sensor_msgs.msg import Image  # noqa: E402
 from vision_msgs.msg import Detection3DArray  # noqa: E402
 
 from orchard_perception.nodes.context import ros_executor  # noqa: E402
-from orchard_perception.records.names import MODELS  # noqa: E402
+from orchard_perception.records.names import AERIAL_MODELS, MODELS  # noqa: E402
 
 
 def include(name, **arguments):
@@ -29,6 +29,11 @@ def include(name, **arguments):
 @launch_pytest.fixture(params=MODELS)
 def model(request, wall_bag):
     return include(request.param, bag=str(wall_bag), camera="realsense", namespace="left")
+
+
+@launch_pytest.fixture(params=AERIAL_MODELS)
+def aerial(request, wall_bag):
+    return include(request.param, bag=str(wall_bag), pixel_size_m="0.1")
 
 
 @launch_pytest.fixture
@@ -61,6 +66,16 @@ def test_outputs_work_with_message_filters_and_cv_bridge():
     labels = cv_bridge.CvBridge().imgmsg_to_cv2(masks)
     assert len(detections.detections) > 10
     assert (labels == int(detections.detections[0].id) + 1).any()
+
+
+@pytest.mark.launch(fixture=aerial)
+def test_aerial_models_publish_a_class_for_each_pixel():
+    cv_bridge, heard = pytest.importorskip("cv_bridge"), []
+    with ros_executor([]) as executor:
+        executor.add_node(node := Node("listener"))
+        node.create_subscription(Image, "classes", heard.append, 10)
+        spin_until(executor, lambda: heard)
+    assert cv_bridge.CvBridge().imgmsg_to_cv2(heard[0]).shape == (480, 848)
 
 
 @pytest.mark.launch(fixture=harvest)

@@ -1,3 +1,4 @@
+import itertools
 import signal
 import threading
 import time
@@ -147,3 +148,20 @@ def test_a_busy_worker_skips_to_the_newest_item():
     entered.acquire()
     worker.close()
     assert (done, worker.dropped) == ([0, 4], 3)
+
+
+def test_a_model_slower_than_its_camera_drops_frames_and_still_answers(robot, shots):
+    fruits, stamps = robot.listen(FruitArray, "fruits"), itertools.count(10**9, 10**7)
+    process = robot.start("swin_mask_rcnn", device="cpu")["swin_mask_rcnn"]
+
+    def burst():
+        for _ in range(4):
+            robot.send(robot.messages(shots[0], next(stamps)))
+
+    robot.until(
+        lambda: fruits and int(robot.status("swin_mask_rcnn").get("dropped_while_busy", 0)), burst
+    )
+    assert all(fruit.amodal_mask for fruit in fruits[0].fruits) and len(fruits[0].fruits) > 10
+    burst()
+    process.send_signal(signal.SIGTERM)
+    assert process.wait(20) == 0

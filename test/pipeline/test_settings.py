@@ -4,7 +4,7 @@ import pytest
 from support import REPOSITORY
 
 from orchard_perception.api import OrchardError, Settings
-from orchard_perception.records.names import MODELS
+from orchard_perception.records.names import ALL_MODELS
 from orchard_perception.records.presets import CROPS, SENSORS
 from orchard_perception.records.yaml_files import dotted
 
@@ -12,10 +12,10 @@ CONFIG = REPOSITORY / "config"
 
 
 def test_the_yaml_files_hold_the_defaults_and_mention_every_setting():
-    for model in MODELS:
+    for model in ALL_MODELS:
         assert Settings.load(CONFIG / f"{model}.yaml") == Settings(model=model)
     assert Settings.load(CONFIG / "harvest.yaml") == Settings(target_frame="odom")
-    text = (CONFIG / "yolofuse.yaml").read_text() + (CONFIG / "harvest.yaml").read_text()
+    text = "".join(path.read_text() for path in CONFIG.glob("*.yaml"))
     assert [
         name for name in dotted(Settings().model_dump()) if f" {name.split('.')[-1]}:" not in text
     ] == []

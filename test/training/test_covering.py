@@ -61,9 +61,10 @@ def test_the_outline_score_rewards_the_whole_fruit_and_not_its_visible_part(phot
             boxes = [mask.box_xyxy for mask in seen]
             return Detections(boxes, [1, 1], ("apple",) * 2, seen, guess or seen)
 
-        scores = OutlineScores(detect)
+        scores = OutlineScores(detect, 0.5)
         for _ in range(5):
             scores.add(photo)
-        return scores.figures()["outline IoU"]
+        return scores.figures()["outline IoU"], scores.figures()["outline AP50"]
 
-    assert score(photo.wholes[:2]) == 1 and 0.4 < score(None) < 0.8
+    assert score(photo.wholes[:2]) == pytest.approx((1, 1)) and 0.4 < score(None)[0] < 0.8
+    assert score([whole.moved(200, 0) for whole in photo.wholes[:2]]) == (0, 0)

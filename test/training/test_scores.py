@@ -7,6 +7,7 @@ from support import DATA, needs_data, orchard
 
 from orchard_perception.api import Detections, Mask
 from orchard_perception.training.coco_scores import coco_scores
+from orchard_perception.training.pixel_scores import Confusion
 
 
 def boxes(lefts, scores):
@@ -26,6 +27,21 @@ def test_mask_scores_see_what_box_scores_do_not():
     truth, found = (replace(boxes([0], [1]), masks=[Mask(0, 0, m)]) for m in (upper, ~upper))
     for guess, kind, expected in ((found, "bbox", 1), (found, "segm", 0), (truth, "segm", 1)):
         assert coco_scores([(truth, guess, (99, 99))], 0.5, kind)["AP"] == pytest.approx(expected)
+
+
+def test_the_small_subset_leaves_larger_fruit_out():
+    truth = Detections([(0, 0, 10, 10), (20, 20, 70, 70)], [1, 1], ("apple",) * 2)
+    results = [(truth, boxes([0], [1]), (99, 99))]
+    assert coco_scores(results, 0.5)["recall"] == 0.5
+    assert coco_scores(results, 0.5, largest_px=32**2)["AP"] == pytest.approx(1)
+    assert coco_scores(results, 0.5, largest_px=5) == {}
+
+
+def test_pixel_scores_of_a_case_worked_by_hand():
+    confusion = Confusion(3)
+    confusion.add(np.array([0, 0, 1, 1, 1, -1]), np.array([0, 1, 1, 1, 0, 2]))
+    assert confusion.ious == pytest.approx([1 / 3, 1 / 2, np.nan], nan_ok=True)
+    assert confusion.accuracy == 0.6
 
 
 def test_finding_nothing_scores_zero():

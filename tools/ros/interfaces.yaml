@@ -15,6 +15,8 @@ vision_msgs:
     [std_msgs/Header header, "ObjectHypothesisWithPose[] results", BoundingBox3D bbox, string id]
   Detection2DArray: [std_msgs/Header header, "Detection2D[] detections"]
   Detection3DArray: [std_msgs/Header header, "Detection3D[] detections"]
+  VisionClass: [uint16 class_id, string class_name]
+  LabelInfo: [std_msgs/Header header, "VisionClass[] class_map", float32 threshold]
 object_recognition_msgs:
   ObjectType: [string key, string db]
 moveit_msgs:

@@ -37,7 +37,8 @@ class _File(Entry):
 def read_labelme(path: Path) -> LabelledImage:
     """Shapes of one label and group are one fruit. Points and lines are passed over."""
     file = read_json(path, _File, "LabelMe")
-    size, fruit = (file.imageWidth, file.imageHeight), defaultdict(list)
+    size = file.imageWidth, file.imageHeight
+    fruit: dict[tuple[str, object], list[tuple[str | None, np.ndarray]]] = defaultdict(list)
     for number, shape in enumerate(file.shapes):
         if shape.shape_type not in _WITHOUT_AREA:
             try:

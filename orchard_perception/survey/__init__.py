@@ -1,0 +1,1 @@
+"""Maps of crowns, trees and field classes from aerial images."""

@@ -1,0 +1,110 @@
+"""The survey of a whole raster file."""
+
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+import cv2
+import numpy as np
+import rasterio
+from rasterio.windows import Window as RasterWindow
+
+from orchard_perception.inference.tiling import Window
+from orchard_perception.records.errors import InputError
+from orchard_perception.records.palette import class_colors
+from orchard_perception.records.trees import NO_DATA, Rows, Survey, Trees
+from orchard_perception.survey.bits import shown
+from orchard_perception.survey.ground import Ground
+from orchard_perception.survey.raster import Raster
+from orchard_perception.survey.rows import find_rows
+from orchard_perception.survey.surveyor import BLOCK_STEP_PX, Size, Surveyor
+
+_OVERVIEW_PX = 1600
+
+
+def survey_raster(
+    surveyor: Surveyor, raster: Raster, ground: Ground, path: Path, report: Callable[[float], None]
+) -> Survey:
+    """Writes the classes to `path`. `report` gets the share that is done."""
+    card, size = surveyor.card, raster.size
+    if surveyor.crown_px and ground.metres is None:
+        raise InputError(
+            f"{raster.path} has no coordinate system, so its pixel size is unknown; "
+            "give --pixel-size in metres"
+        )
+    scaled = surveyor.scaled_size(size, ground.pixel_sides_m)
+    raster.set_full_scales(surveyor.full_scales)
+    width, height = np.maximum(np.array(size) * min(_OVERVIEW_PX / max(size), 1), 1).astype(int)
+    overview, small = np.zeros((height, width, 3), np.uint8), np.zeros((height, width), np.uint8)
+
+    def read(window: Window) -> np.ndarray:
+        pixels = raster.read(window, scaled)
+        _shrink_into(overview, shown(pixels), window, scaled, cv2.INTER_AREA)
+        return pixels
+
+    counts, found, done = np.zeros(NO_DATA + 1, np.int64), [], 0
+    with (
+        rasterio.open(path, "w", **_profile(raster)) as output,
+        closing(surveyor.blocks(size, scaled, read)) as blocks,
+    ):
+        output.write_colormap(1, dict(enumerate(map(tuple, class_colors(card.classes).tolist()))))
+        for block in blocks:
+            (left, top, *_), classes, trees = block.window, block.classes, block.trees
+            if (valid := raster.valid(block.window)) is not None:
+                classes[~valid] = NO_DATA
+                x, y = (trees.centers_px - (left, top)).astype(int).T
+                trees = trees[valid[y, x]]
+            output.write(classes, 1, window=RasterWindow(left, top, *classes.shape[::-1]))
+            _shrink_into(small, classes, block.window, size, cv2.INTER_NEAREST)
+            counts += cv2.calcHist([classes], [0], None, [256], [0, 256]).ravel().astype(np.int64)
+            found.append(trees)
+            done += classes.size
+            report(done / (size[0] * size[1]))
+    everyone, rows = None, None
+    if surveyor.crown_px and ground.metres is not None:
+        everyone = Trees.joined(found)
+        rows = _with_bare_gaps(find_rows(everyone.centers_px, ground.metres), path)
+    facts = card.model, surveyor.engine.name, size, card.classes, counts[: len(card.classes)]
+    return Survey(*facts, ground.pixel_area_m2, overview, small, everyone, rows)
+
+
+def _profile(raster: Raster) -> dict[str, object]:
+    source = raster.dataset
+    points, points_crs = source.gcps
+    place = (
+        {"gcps": points, "crs": points_crs}
+        if points
+        else {"transform": source.transform, "crs": source.crs}
+    )
+    return place | {
+        "driver": "GTiff",
+        "width": source.width,
+        "height": source.height,
+        "count": 1,
+        "dtype": "uint8",
+        "nodata": NO_DATA,
+        "tiled": True,
+        "blockxsize": BLOCK_STEP_PX,
+        "blockysize": BLOCK_STEP_PX,
+        "compress": "deflate",
+        "zlevel": 1,
+        "bigtiff": "if_safer",
+    }
+
+
+def _shrink_into(small: np.ndarray, part: np.ndarray, window: Window, size: Size, how: int) -> None:
+    left, top, right, bottom = (
+        window * np.tile(small.shape[1::-1], 2) // np.tile(size, 2)
+    ).tolist()
+    if left < right and top < bottom:
+        small[top:bottom, left:right] = cv2.resize(
+            part, (right - left, bottom - top), interpolation=how
+        )
+
+
+def _with_bare_gaps(rows: Rows, classes_path: Path) -> Rows:
+    """Under a crown, or where there is no data, no tree is known to be missing."""
+    with rasterio.open(classes_path) as classes:
+        windows = (RasterWindow(x, y, 1, 1) for x, y in rows.gaps_px.astype(int).tolist())
+        bare = np.array([not classes.read(1, window=window).any() for window in windows], bool)
+    return Rows(rows.members, rows.gaps_px[bare], rows.gap_rows[bare])
