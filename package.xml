@@ -2,7 +2,7 @@
 <package format="3">
   <name>orchard_perception</name>
   <version>0.1.0</version>
-  <description>Fruit masks, boxes and 3D positions from colour and depth, for harvesting robots.</description>
+  <description>Fruit masks, boxes and 3D positions from colour and depth, for harvesting robots; tree crowns and fields from the air.</description>
   <maintainer email="maintainers@orchard-perception.example">orchard_perception maintainers</maintainer>
   <license>Apache-2.0</license>
 
