@@ -71,13 +71,10 @@ def compare(camera: str, frame: Frame, given: Detections, truth: list[tuple], sc
         matches = match_boxes(given.boxes_xyxy, fruits.detections.boxes_xyxy)
         for index, known in enumerate(truth):
             scores[model].add(*known, fruits.locations, matches.get(index))
-        if any(fruits.detections.amodal_masks):
-            # As if people had drawn them: only then does the locator follow whole outlines.
-            outlined = pipeline.process(frame, replace(fruits.detections, estimated=False))
+        if fruits.detections.follow_outlines:
+            seen = pipeline.process(frame, replace(fruits.detections, follow_outlines=False))
             for index, known in enumerate(truth):
-                scores[f"{model}, whole outlines"].add(
-                    *known, outlined.locations, matches.get(index)
-                )
+                scores[f"{model}, visible edges"].add(*known, seen.locations, matches.get(index))
 
 
 def show(scores: dict, label: str = "apple") -> None:
@@ -93,6 +90,8 @@ def simulated() -> None:
         truth = [("apple", f.center_m, f.diameter_m, f.visible_fraction) for f in shot.truth]
         compare("realsense", shot.frame, true_detections(shot.truth, amodal=True), truth, scores)
     show(scores)
+    heading("Those of them that are 30 to 50% visible")
+    show(scores, "30% to 50% visible")
 
 
 def real() -> None:

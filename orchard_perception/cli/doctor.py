@@ -45,6 +45,8 @@ def doctor(
         depth_topic=depth_topic,
         **passed_on,
     )
+    if settings.is_aerial:
+        raise OrchardError("this checks fruit cameras; for an aerial model, run 'orchard prepare'")
     healthy = _show(check_installation(settings))
     with ExitStack() as stack:
         check = _camera_check(bag, settings, seconds, stack)

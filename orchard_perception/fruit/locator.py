@@ -7,7 +7,7 @@ import numpy as np
 from orchard_perception.fruit.cutting import cut_masks
 from orchard_perception.fruit.fitting import RADIUS, Priors, fit
 from orchard_perception.fruit.metric import in_metres
-from orchard_perception.fruit.sampling import PackedMasks, sample
+from orchard_perception.fruit.sampling import OWN, PackedMasks, sample
 from orchard_perception.fruit.views import views_of
 from orchard_perception.records.camera import Camera
 from orchard_perception.records.detections import Detections
@@ -27,6 +27,7 @@ _WORST_RADIUS_STD = 0.15  # as a share of the radius
 # The error of a stretch of outline, as a share of the radius: skin strays from an ellipsoid, and
 # a mask that is cut from a box, or estimated by a network, strays from the skin.
 _GIVEN_OUTLINE_ERROR, _CUT_OUTLINE_ERROR, _ESTIMATED_OUTLINE_ERROR = 0.008, 0.04, 0.05
+_GUESSED = 0.4  # the trust in an edge that a network drew behind a leaf
 _LEAST_BOX_FILL = 0.6  # a fruit much narrower than its box is something else in that box
 
 
@@ -77,8 +78,9 @@ class Locator:
 
     def _subject(self, detections: Detections, index: int, mask: Mask) -> _Subject:
         crop = CROPS.get(detections.labels[index].strip().lower())
-        # Edges that depth confirms place a fruit better than a network's guess at hidden ones.
-        amodal = None if detections.estimated else detections.amodal_masks[index]
+        amodal = detections.amodal_masks[index]
+        if detections.estimated and not detections.follow_outlines:
+            amodal = None
         left, top, right, bottom = detections.boxes_xyxy[index].tolist()
         return _Subject(
             index,
@@ -97,7 +99,9 @@ class Locator:
         if is_amodal.any():
             whole = PackedMasks([subject.amodal_mask or subject.mask for subject in subjects])
         views = views_of(camera, whole.boxes_xyxy)
-        samples = sample(visible, whole, is_amodal, depth_m, views)
+        samples = sample(
+            visible, whole, is_amodal * (_GUESSED if estimated else OWN), depth_m, views
+        )
         ovality, equator, smallest, largest, ratio, ratio_std, relief, skin_error, cut_from_px = (
             np.array(
                 [

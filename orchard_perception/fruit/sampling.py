@@ -42,7 +42,7 @@ class PackedMasks:
 def sample(
     visible: PackedMasks,
     whole: PackedMasks,
-    is_amodal: np.ndarray,
+    least_trust: np.ndarray,
     depth_m: np.ndarray,
     views: Views,
 ) -> Samples:
@@ -51,7 +51,7 @@ def sample(
         *_sample(
             visible.arrays,
             whole.arrays,
-            is_amodal,
+            least_trust,
             read_only(depth_m),
             views.polynomials,
             views.focal_px,
@@ -137,12 +137,12 @@ def _trust(
 def _sample(
     visible: tuple[np.ndarray, np.ndarray, np.ndarray],
     whole: tuple[np.ndarray, np.ndarray, np.ndarray],
-    is_amodal: np.ndarray,
+    least_trust: np.ndarray,
     depth_m: np.ndarray,
     polynomials: np.ndarray,
     focal_px: float,
 ) -> tuple[np.ndarray, ...]:
-    fruits = len(is_amodal)
+    fruits = len(least_trust)
     outline, outline_counts = np.empty((fruits, 4 * _SCANS, 3)), np.zeros(fruits, np.int64)
     skin, skin_counts = np.empty((fruits, _SKIN_SAMPLES, 3)), np.zeros(fruits, np.int64)
     depth_shares, areas_px, pixel_areas = np.zeros(fruits), np.zeros(fruits), np.zeros(fruits)
@@ -174,10 +174,9 @@ def _sample(
                         0 <= x + 2 * dx < depth_m.shape[1] and 0 <= y + 2 * dy < depth_m.shape[0]
                     ):
                         trust = CUT_OFF
-                    elif is_amodal[fruit]:
-                        trust = OWN
                     else:
                         trust = _trust(depth_m, x, y, dx, dy, skin_m, radius_m, reach)
+                        trust = max(trust, least_trust[fruit])
                     outline[fruit, count, 0] = _evaluate(view[0], box, x + dx / 2, y + dy / 2)
                     outline[fruit, count, 1] = _evaluate(view[1], box, x + dx / 2, y + dy / 2)
                     outline[fruit, count, 2] = trust

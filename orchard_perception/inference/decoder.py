@@ -53,7 +53,9 @@ class Decoder:
             kept &= [mask.pixels.size > 0 for mask in masks]  # without any skin, it is no fruit
         labels = tuple(self._card.classes[index] for index in rows[kept, 5].astype(int).tolist())
         visible, whole = (tuple(compress(each, kept.tolist())) for each in (masks, wholes))
-        return Detections(found[kept], rows[kept, 4], labels, visible, whole, bool(visible))
+        # OrchardNet's ellipses place fruit worse than its visible edges do.
+        follow = self._card.model == "swin_mask_rcnn"
+        return Detections(found[kept], rows[kept, 4], labels, visible, whole, bool(visible), follow)
 
     def _suppressed(self, rows: np.ndarray) -> np.ndarray:
         return boxes.suppress(rows, *self._nms, self.min_score)

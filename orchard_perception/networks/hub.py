@@ -1,5 +1,6 @@
 """Backbones from the model hub."""
 
+import logging
 import os
 from typing import Any
 
@@ -9,6 +10,7 @@ from orchard_perception.records.errors import OrchardError, one_line
 def hub_model(name: str, pretrained: bool, **options: Any) -> Any:
     """One of timm's. The hub is asked only for what its cache lacks."""
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    logging.getLogger("timm").setLevel(logging.ERROR)  # it warns of the classifier that we drop
     import timm
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 

@@ -17,6 +17,7 @@ class Detections:
     masks: tuple[Mask | None, ...] = ()
     amodal_masks: tuple[Mask | None, ...] = ()
     estimated: bool = False  # the masks are a network's, so their edges are trusted less
+    follow_outlines: bool = False  # locate by estimated amodal masks too, as by drawn ones
 
     def __post_init__(self) -> None:
         count = len(self.labels)
