@@ -6,5 +6,5 @@
     weights: ""            # a file from `orchard train`; empty for the shipped weights
     device: auto           # auto, cpu or cuda
     camera: generic        # realsense, zed, azure_kinect, oak or orbbec
-    # min_score: 0.6       # unless set, from the weights file
-    # input_px: 480        # the network sees this many pixels squared; more finds smaller fruit
+    # min_score: 0.7       # unless set, from the weights file
+    # input_px: 608        # the network sees this many pixels squared; more finds smaller fruit

@@ -9,7 +9,7 @@ floor_learning_rate: 0.00001
 warmup_share: 0.02
 momentum: 0.9
 weight_decay: 0.05
-min_score: 0.6
+min_score: 0.8
 augmentation:
   mosaic_share: 0.4
   zooms: [[0.5, 0.7, 1.5], [0.33, 0.25, 0.7], [0.17, 1.5, 4.0]]

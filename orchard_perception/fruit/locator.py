@@ -27,7 +27,7 @@ _WORST_RADIUS_STD = 0.15  # as a share of the radius
 # The error of a stretch of outline, as a share of the radius: skin strays from an ellipsoid, and
 # a mask that is cut from a box, or estimated by a network, strays from the skin.
 _GIVEN_OUTLINE_ERROR, _CUT_OUTLINE_ERROR, _ESTIMATED_OUTLINE_ERROR = 0.008, 0.04, 0.05
-_GUESSED = 0.4  # the trust in an edge that a network drew behind a leaf
+_GUESSED = 0.12  # the trust in an edge that a network drew behind a leaf
 _LEAST_BOX_FILL = 0.6  # a fruit much narrower than its box is something else in that box
 
 

@@ -6,6 +6,8 @@ from orchard_perception.inference.centers import BOX_MARGIN_PX
 from orchard_perception.records.architecture import MASK_WINDOW
 from orchard_perception.records.mask import Mask
 
+_MOST_SHARED = 0.6
+
 
 def masks_of(
     logits: np.ndarray, rows: np.ndarray, scale: np.ndarray, image_size: tuple[int, int]
@@ -20,4 +22,14 @@ def masks_of(
     wholes = [
         Mask.where_positive(*each, image) for each in zip(logits.max(1), windows, strict=True)
     ]
-    return masks, wholes
+    return _without_repeats(masks, image_size), wholes
+
+
+def _without_repeats(masks: list[Mask], image_size: tuple[int, int]) -> list[Mask]:
+    """Empties each that is mostly skin of a better one, such as the sunlit side of its fruit."""
+    taken, kept = np.zeros(image_size[::-1], bool), []
+    for mask in masks:
+        is_new = np.count_nonzero(taken[mask.window] & mask.pixels) <= _MOST_SHARED * mask.area_px
+        kept.append(mask if is_new else Mask(0, 0, np.zeros((0, 0), bool)))
+        taken[kept[-1].window] |= kept[-1].pixels
+    return kept

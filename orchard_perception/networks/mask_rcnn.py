@@ -113,10 +113,10 @@ class MaskRcnn(nn.Module):
     def forward(self, color: Tensor) -> list[Tensor]:
         """For one image: a row of box, score and class for each fruit, and its two masks."""
         pyramid, sizes = self.pyramid(self.backbone(color)), [(color.shape[2], color.shape[3])]
-        proposals, _ = self.rpn(ImageList(color, sizes), pyramid)
-        (found,), _ = self.boxes(pyramid, proposals, sizes)
+        (proposals,), _ = self.rpn(ImageList(color, sizes), pyramid)
+        # With one empty box more, no layer ever gets an empty batch, which a traced graph mistakes.
+        nothing = proposals.new_zeros(1, 4)
+        (found,), _ = self.boxes(pyramid, [torch.cat([proposals, nothing])], sizes)
+        masks = self.masks(pyramid, [torch.cat([found["boxes"], nothing])], sizes)[:-1]
         fields = torch.stack([found["scores"], found["labels"].float() - 1], 1)
-        return [
-            torch.cat([found["boxes"], fields], 1),
-            self.masks(pyramid, [found["boxes"]], sizes),
-        ]
+        return [torch.cat([found["boxes"], fields], 1), masks]

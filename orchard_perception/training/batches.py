@@ -15,7 +15,7 @@ from orchard_perception.training.covering import Cover, cover_fruit, cut_covers,
 from orchard_perception.training.made_up_depth import invent_depth, random_faults
 from orchard_perception.training.recipe import Recipe
 from orchard_perception.training.samples import Dataset, Sample, warp_mask
-from orchard_perception.training.synthetic import fruitless_scene, simulated_walls
+from orchard_perception.training.synthetic import fruitless_scene, simulated_walls, with_post
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -95,6 +95,8 @@ class Batches:
         # A tiny image in a large tile would spend the step on padding.
         zoom = max(zoom, 0.7 * math.sqrt(size[0] * size[1]) / self._recipe.input_px)
         tile = affine_crop(rng, source, size, zoom, options.rotation_deg)
+        if options.post_share and rng.random() < options.post_share:
+            tile = with_post(rng, tile)
         return cover_fruit(rng, tile, covers, options.covered_share) if covers else tile
 
     def _load(self, index: int) -> tuple[Sample, list[Cover]]:

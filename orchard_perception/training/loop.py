@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import nn
@@ -110,7 +111,9 @@ def _take_over(network: nn.Module, start: Weights) -> None:
 def _fingerprint(dataset: Dataset | Scenes, recipe: Recipe, start: Weights | None) -> str:
     """Of all that a resumed run may not change."""
     unused = set(_LATER_SETTINGS) - set(recipe.model_dump(exclude_defaults=True))
-    settings = recipe.model_dump_json(exclude={"epochs", "min_score", *unused})
+    left_out: dict[str, Any] = dict.fromkeys(("epochs", "min_score", *unused), True)
+    left_out["augmentation"] = set() if recipe.augmentation.post_share else {"post_share"}
+    settings = recipe.model_dump_json(exclude=left_out)
     digest = hashlib.sha256((settings + (start.digest if start else "")).encode())
     for image in dataset.images:
         if isinstance(image, Scene):

@@ -32,6 +32,7 @@ class Augmentation(Options):
     covered_share: Share = 0  # of the wholly visible fruit, get a leaf, branch or fruit over them
     fruitless_share: Share = 0
     depth_share: Share = 1  # the rest of each batch has no depth at all
+    post_share: Share = 0  # of the tiles, get a post or a pole behind their fruit
 
 
 class Recipe(OfModel):

@@ -1,6 +1,7 @@
 """Training images that no one had to label: simulated walls, and scenes without fruit."""
 
 import string
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -78,6 +79,36 @@ def fruitless_scene(rng: np.random.Generator, side_px: int) -> Sample:
     return Sample(
         cv2.GaussianBlur(color, (0, 0), rng.uniform(0.4, 2)), np.empty((0, 4)), np.empty(0, int)
     )
+
+
+def with_post(rng: np.random.Generator, sample: Sample) -> Sample:
+    """Wood and paint have a fruit's colours, and the photos show little of either."""
+    shape = height, width = sample.color.shape[:2]
+    ys, xs = np.indices(shape, np.float32)
+    lean, radius = rng.normal(0, 0.25), np.exp(rng.uniform(np.log(4), np.log(55)))
+    across = (xs - rng.uniform(0, width) + lean * (ys - height / 2)) / radius
+    wood = rng.uniform(90, 235) * np.cumprod([1, rng.uniform(0.65, 0.92), rng.uniform(0.6, 0.9)])
+    red = rng.uniform((150, 15, 15), (255, 90, 70))
+    paint = np.full((*shape, 3), (wood, wood, red, _paint(rng))[rng.integers(4)], np.float32)
+    if rng.random() < 0.25:
+        paint[(ys + rng.uniform(0, 200)) // (radius * rng.uniform(3, 9)) % 2 > 0] = rng.uniform(
+            170, 250
+        )
+    grain = cv2.resize(smooth_noise(rng, (height // 10 + 2, width), 3), (width, height))
+    light = (
+        1
+        - rng.uniform(0, 0.3) * (across + rng.uniform(-0.6, 0.6)) ** 2
+        + rng.uniform(0, 0.1) * grain
+    )
+    light *= 1 - rng.uniform(0, 0.7) * (4 * smooth_noise(rng, shape, 30)).clip(0, 1)
+    shown = (np.abs(across) < 1) & (smooth_noise(rng, shape, 28) < rng.uniform(0, 1.8))
+    for left, top, right, bottom in sample.boxes_xyxy.astype(int) if not sample.masks else ():
+        shown[top:bottom, left:right] = False
+    for mask in sample.masks:
+        shown[mask.window] &= ~mask.pixels
+    opacity = cv2.blur(shown.astype(np.float32), (2, 2))
+    post = (paint * light[..., None]).clip(0, 255).astype(np.uint8)
+    return replace(sample, color=cv2.blendLinear(post, sample.color, opacity, 1 - opacity))
 
 
 def _paint(rng: np.random.Generator) -> tuple[int, ...]:

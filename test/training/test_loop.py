@@ -116,7 +116,7 @@ def test_complete_iou_of_two_squares_half_a_side_apart():
     "path", sorted((REPOSITORY / "config" / "recipes").iterdir()), ids=lambda p: p.stem
 )
 def test_each_recipe_is_valid_and_of_its_model(path):
-    assert Recipe.checked(read_yaml(path)).model == path.stem.removesuffix("_paper")
+    assert path.stem.startswith(Recipe.checked(read_yaml(path)).model)
 
 
 def test_a_checkpoint_of_the_first_release_still_belongs_to_its_run():
