@@ -19,8 +19,8 @@ augmentation:
   rotation_deg: 20
   hue: 0.06
   saturation: 0.8
-  value: 0.8
-  shadow_share: 0.5
+  value: 0.65
+  shadow_share: 0.45
   camera_faults_share: 0.55
   covered_share: 0.3
   post_share: 0.25

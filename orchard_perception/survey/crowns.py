@@ -6,8 +6,8 @@ import numpy as np
 from orchard_perception.inference.watershed import watershed
 from orchard_perception.records.trees import Trees
 
-_NECK = 0.8
-_LEAST_CORE = 0.4  # a piece without a core is the fringe of something else
+_NECK = 0.75
+_LEAST_CORE = 0.47  # a piece without a core is the fringe of something else
 _LEAST_WIDTH = 0.2  # as a share of the usual crown's
 _LONGEST = 1.9  # a rectangle this many crowns long holds several
 _SAMPLES = 500

@@ -51,7 +51,10 @@ class Ground:
 
     def on_map(self, points_px: np.ndarray) -> np.ndarray:
         """In the raster's own coordinate system."""
-        return np.column_stack(self.affine * tuple(points_px.T))
+        return (
+            np.column_stack([points_px, np.ones(len(points_px))])
+            @ np.reshape(self.affine[:6], (2, 3)).T
+        )
 
     def wgs84(self, points_px: np.ndarray) -> np.ndarray:
         """Longitude and latitude."""

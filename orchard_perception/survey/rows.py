@@ -39,17 +39,12 @@ def find_rows(centers_px: np.ndarray, metres: np.ndarray) -> Rows:
         voters &= ~in_block
         turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
         left = np.flatnonzero(free & in_block)
-        for chain in _chains(points[left] @ turn / spacing):
-            row = left[chain]
+        along = points[left] @ turn / spacing
+        for row in (left[run] for chain in _chains(along) for run in _regular_runs(along, chain)):
             links = np.linalg.norm(np.diff(points[row], axis=0), axis=1)
-            beats = links / np.median(links)
-            on_beat = np.abs(beats - beats.round()) < _OFF_BEAT
-            strays = np.linalg.norm(np.diff(points[row], axis=0) @ turn / spacing - (1, 0), axis=1)
-            if np.sum(strays < _OFF_BEAT) < max(_LEAST_TREES - 1, _LEAST_REGULAR * len(strays)):
-                continue
-            for link in np.flatnonzero(on_beat & (beats > 1.5)):
+            for link in np.flatnonzero((beats := (links / np.median(links)).round()) > 1):
                 places = np.linspace(
-                    points[row[link]], points[row[link + 1]], round(beats[link]) + 1
+                    points[row[link]], points[row[link + 1]], int(beats[link]) + 1
                 )[1:-1]
                 places = places[everyone.query(places)[0] > _FREE * spacing]
                 gaps += list(places)
@@ -109,3 +104,21 @@ def _chains(points: np.ndarray) -> Iterator[np.ndarray]:
             chain.append(following[chain[-1]])
         if len(chain) >= _LEAST_TREES:
             yield np.array(chain)
+
+
+def _regular_runs(points: np.ndarray, chain: np.ndarray) -> Iterator[np.ndarray]:
+    """The chain, cut where it crosses a road or runs on into other trees."""
+    steps = np.diff(points[chain], axis=0)
+    # A row knows its own step better than its block does.
+    if len(short := steps[steps[:, 0] < 1.6]) > _LEAST_TREES:
+        along, aside = np.median(short, axis=0)
+        steps = (steps - steps[:, :1] * (0, aside / along)) / along
+    beats = steps[:, 0].round().clip(1)
+    on_beat = np.hypot(steps[:, 0] - beats, steps[:, 1]) < _OFF_BEAT + _ASIDE_EACH * beats
+    regular = np.pad(on_beat & (beats == 1), 1)
+    before, after = regular[:-2], regular[2:]
+    holds = np.where(beats > 2, on_beat & before & after, on_beat & (before | after))
+    holds |= (beats == 1) & (before | after | on_beat)
+    for run in np.split(np.arange(len(chain)), np.flatnonzero(~holds) + 1):
+        if regular[run[1:]].sum() >= max(_LEAST_TREES - 1, _LEAST_REGULAR * (len(run) - 1)):
+            yield chain[run]

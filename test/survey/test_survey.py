@@ -61,7 +61,7 @@ def test_every_tree_and_the_gap_are_mapped_once_across_tiles_and_blocks(tmp_path
     with rasterio.open(out / "classes.tif") as file:
         assert (file.crs, file.transform) == tuple(UTM.values())
     (gap,) = json.loads((out / "gaps.geojson").read_text())["features"]
-    assert gap["geometry"]["coordinates"] == pytest.approx((3.000494, 45.153082), abs=1e-5)
+    assert gap["geometry"]["coordinates"] == pytest.approx((3.000494, 45.153116), abs=1e-5)
     page = (out / "report.html").read_text()
     assert "&lt;b&gt;.tif" in page and "data:image/jpeg" in page and "<svg" in page
 
