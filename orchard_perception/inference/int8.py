@@ -8,7 +8,7 @@ import numpy as np
 from orchard_perception.inference.quiet_openvino import opset13
 from orchard_perception.inference.weights import quantize
 
-# These only move values, so bytes pass through them as they are.
+# These only move values, so bytes pass through them as they are. Linear resizing does more.
 _MOVERS = ("Concat", "MaxPool", "Interpolate", "Slice", "StridedSlice")
 _PRODUCTS = ("Convolution", "GroupConvolution", "MatMul")
 
@@ -44,7 +44,7 @@ def mark_int8(model: Any, ranges: dict[str, tuple[float, float]]) -> None:
 
 def _sources(tensor: Any) -> set[Any]:
     node = tensor.get_node()
-    if node.get_type_name() not in _MOVERS:
+    if node.get_type_name() not in _MOVERS or "linear" in node.get_attributes().get("mode", ""):
         return {tensor}
     moved = node.input_values() if node.get_type_name() == "Concat" else [node.input_value(0)]
     return set().union(*map(_sources, moved))
