@@ -50,7 +50,9 @@ def survey(
         raise SettingsError(f"--bands takes numbers, not '{bands}'; write it like 3,2,1") from None
     if (out / "classes.tif").resolve() == image.resolve():
         raise SettingsError(f"the survey would overwrite {image}; choose another --out")
-    with open_raster(image):  # refuse a bad file before the model takes its time to load
+    with open_raster(
+        image, chosen=[1]
+    ):  # refuse a bad file before the model takes its time to load
         surveyor = Surveyor(settings)
     # No file gets its name until all are whole.
     with ExitStack() as stack, open_raster(image, surveyor.card.bands, chosen) as raster:

@@ -68,8 +68,12 @@ class Raster:
             self._palette = np.zeros((2**16, 4), np.uint8)
             colors = dataset.colormap(1)
             self._palette[list(colors)], self.is_deep = list(colors.values()), False
-        # Programs call the fourth of four bands alpha, even where it is infrared.
-        data = [i for i, kind in kinds.items() if kind != ColorInterp.alpha or bands == len(kinds)]
+        may_take_all = not chosen and bands in (None, len(kinds))
+        data = [
+            index
+            for index, kind in kinds.items()
+            if kind != ColorInterp.alpha or (may_take_all and self._is_graded(index))
+        ]
         if len(data) == 3 and {kinds[index] for index in data} == set(_COLORS):
             data.sort(key=lambda index: _COLORS.index(kinds[index]))
         if not set(chosen) <= set(kinds):
@@ -81,11 +85,14 @@ class Raster:
                 f"{path} gives {self.bands} bands, but the weights take {bands}; "
                 "choose some with --bands, or train on such images"
             )
-        flags, alpha_is_data = (
-            dataset.mask_flag_enums[0],
-            ColorInterp.alpha in map(kinds.get, self._indexes),
-        )
-        self._has_mask = MaskFlags.all_valid not in flags and not alpha_is_data
+        alpha_is_data = ColorInterp.alpha in map(kinds.get, self._indexes)
+        self._has_mask = MaskFlags.all_valid not in dataset.mask_flag_enums[0] and not alpha_is_data
+
+    def _is_graded(self, index: int) -> bool:
+        """Programs call the fourth of four bands alpha, even where it is infrared."""
+        with _reading(self.path):
+            values = self.dataset.read(index, out_shape=(_SAMPLE_PX, _SAMPLE_PX))
+        return bool(np.mean((values > 0) & (values < values.max())) > 0.1)
 
     def sample(self) -> np.ndarray:
         """Values from all over the image, as (pixel, band), where it has data."""

@@ -44,6 +44,7 @@ class Surveyor:
         self.crown_px = shape.crown_px if isinstance(shape, CrownArchitecture) else None
         self.full_scales: tuple[float, ...] = getattr(shape, "full_scales", ())
         self.engine = open_engine(weights, options, 1)
+        self._last_blank: tuple[object, np.ndarray] = None, np.empty(0)
 
     def scaled_size(self, size: Size, pixel_sides_m: np.ndarray | float | None) -> Size:
         """At which the network looks. Without a pixel size, that is the image's own."""
@@ -92,7 +93,7 @@ class Surveyor:
 
             def infer(tiles: Iterator[Window]) -> Iterator[np.ndarray]:
                 images = stack.enter_context(closing(one_ahead(map(read, tiles))))
-                return (self.engine(np.ascontiguousarray(i[None]))[0][0] for i in images)
+                return map(self._maps_of, images)
 
             maps = TiledMaps(scaled, self.card.input_px, infer)
             for top in range(0, size[1], height):
@@ -102,6 +103,16 @@ class Surveyor:
                         (window / cell_px + margin).round().clip(0, np.tile(cells, 2)).astype(int)
                     )
                     yield self._block(window, maps.over(tuple(around.tolist())), around * cell_px)
+
+    def _maps_of(self, tile: np.ndarray) -> np.ndarray:
+        # Much of a mosaic's rectangle is often blank, and blank tiles are all alike.
+        blank = (tile.shape, int(tile[0, 0, 0])) if tile.min() == tile.max() else None
+        if blank is None or blank != self._last_blank[0]:
+            maps = self.engine(np.ascontiguousarray(tile[None]))[0][0]
+            if blank is None:
+                return maps
+            self._last_blank = blank, maps
+        return self._last_blank[1]
 
     def _block(self, window: Window, logits: np.ndarray, span_xyxy: np.ndarray) -> Block:
         left, top, right, bottom = window

@@ -13,6 +13,7 @@ from orchard_perception.training.trainer import to_tensors
 
 _FIRST_LAYERS = ("color8.0.block.conv", "depth32.0.conv", "backbone.0.0", "stem.0.strided.conv")
 
+_SINGLE_IMAGES = 3  # of each batch, for a network that takes one image at a time
 _KEPT_FINE = ("attention", "masks.place", "boxes.box_predictor")
 
 
@@ -35,7 +36,7 @@ def activation_ranges(
     ]
     for batch in batches:
         inputs = to_tensors(batch, torch.device("cpu"))
-        for part in zip(inputs[0].split(1)) if one_by_one else [inputs]:
+        for part in zip(inputs[0][:_SINGLE_IMAGES].split(1)) if one_by_one else [inputs]:
             network(*part)
     for hook in hooks:
         hook.remove()

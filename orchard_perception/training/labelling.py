@@ -23,6 +23,10 @@ def label_masks(dataset: Dataset, masker: Masker, model: str, path: Path) -> Ite
     """Yields after each image, and writes `path` at the end. A stopped run resumes."""
     if path.exists():
         raise InputError(f"{path} exists, and may have been corrected since; choose another --out")
+    if inside := next((image.path for image in dataset.images if image.embedded), None):
+        raise InputError(
+            f"COCO cannot point to the image inside {inside}; save it beside that file"
+        )
     finished = path.with_name(f".{path.name}.parts")
     images: list[dict[str, Any]] = []
     annotations: list[dict[str, Any]] = []

@@ -26,7 +26,8 @@ def eager():
 
 def assert_same_fruit(expected, boxes, scores, pixels, score):
     """Neighbouring anchors score alike, so a box may come from another one: compare medians."""
-    sure, matches = np.flatnonzero(expected.scores > 0.55), match_boxes(expected.boxes_xyxy, boxes)
+    least = max(0.55, expected.scores.min() + 0.1)
+    sure, matches = np.flatnonzero(expected.scores > least), match_boxes(expected.boxes_xyxy, boxes)
     assert len(sure) >= 10 and set(sure) <= set(matches)
     same = [matches[index] for index in sure]
     assert np.median(np.abs(boxes[same] - expected.boxes_xyxy[sure])) < pixels

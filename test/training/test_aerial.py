@@ -43,7 +43,7 @@ def grove(tmp_path):
 def paddies(tmp_path):
     """Five bands of 16 bits, of which only the last tells the classes apart."""
     rng = np.random.default_rng(0)
-    (tmp_path / "classes.csv").write_text("name\r\nbare\r\nrice\r\n", "utf-8-sig")
+    (tmp_path / "classes.csv").write_text("Name ;note\r\nbare;\r\n;\r\nrice;wet\r\n", "utf-8-sig")
     for index in range(5):
         mask = cv2.resize(
             rng.integers(0, 2, (3, 3), np.uint8), (96, 96), interpolation=cv2.INTER_NEAREST

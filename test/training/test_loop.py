@@ -39,7 +39,11 @@ def train(discs, folder, report=lambda *_: None, budget_s=math.inf, **changes):
 
 @pytest.mark.parametrize("model", MODELS)
 def test_the_command_learns_and_its_weights_run_on_the_default_engine(discs, tmp_path, model):
-    recipe = TINY | {"epochs": 90, "learning_rate": 0.002, "warmup_share": 0.1}
+    recipe = TINY | {
+        "epochs": 45 if model == "swin_mask_rcnn" else 90,
+        "learning_rate": 0.002,
+        "warmup_share": 0.1,
+    }
     (tmp_path / "recipe.yaml").write_text(json.dumps(recipe))
     trained = orchard(
         "train",

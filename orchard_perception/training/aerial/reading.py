@@ -1,6 +1,7 @@
 """Aerial data sets: crowns as polygons on a map or as masks, and classes as mask images."""
 
 import csv
+import io
 import json
 from pathlib import Path
 from typing import Any
@@ -135,19 +136,27 @@ def _brightest(image: Path, bands: int) -> np.ndarray:
 
 def _class_table(path: Path) -> list[tuple[str, int | None]]:
     """Each line's name and its colour as one number, if it has one."""
+    remedy = "give it the columns name,r,g,b or name alone"
     try:
-        lines = csv.DictReader(path.read_text("utf-8-sig").splitlines(), skipinitialspace=True)
-        return [
-            (
-                line["name"].strip(),
-                int.from_bytes(bytes(int(line[c]) for c in "rgb"), "big") if "r" in line else None,
+        text = path.read_text("utf-8-sig")
+        rows = csv.reader(
+            io.StringIO(text), delimiter=max(",;\t", key=text.partition("\n")[0].count)
+        )
+        heads, *lines = ([c.strip() for c in row] for row in rows if "".join(row).strip())
+    except (OSError, ValueError, csv.Error) as error:
+        raise InputError(f"cannot read {path} ({one_line(error)}); {remedy}") from None
+    table: list[tuple[str, int | None]] = []
+    for line in lines:
+        entry = dict(zip(map(str.lower, heads), line, strict=False))
+        color = [entry.get(channel, "") for channel in "rgb"] if "r" in entry else []
+        if not entry.get("name") or not all(c.isdecimal() and int(c) < 256 for c in color):
+            raise InputError(
+                f"{path}: {','.join(line)!r} is no class with levels of 0 to 255; {remedy}"
             )
-            for line in lines
-        ]
-    except (OSError, KeyError, ValueError, TypeError, AttributeError) as error:
-        raise InputError(
-            f"cannot read {path} ({one_line(error)}); give it the columns name,r,g,b or name alone"
-        ) from None
+        table.append(
+            (entry["name"], int.from_bytes(bytes(map(int, color)), "big") if color else None)
+        )
+    return table
 
 
 def _class_map(

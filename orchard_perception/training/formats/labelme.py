@@ -52,8 +52,9 @@ def read_labelme(path: Path) -> LabelledImage:
         kinds, outlines = zip(*parts, strict=True)
         boxes.append((*np.vstack(outlines).min(0), *np.vstack(outlines).max(0)))
         shapes.append(None if "rectangle" in kinds else list(outlines))
+    beside = (path.parent / file.imagePath.replace("\\", "/")).is_file()
     try:
-        embedded = base64.b64decode(file.imageData or "")
+        embedded = b"" if beside else base64.b64decode(file.imageData or "")
     except binascii.Error:
         raise InputError(f"{path}: imageData is damaged; save the file again") from None
     return LabelledImage(
