@@ -7,4 +7,4 @@
     device: auto           # auto, cpu or cuda
     camera: generic        # realsense, zed, azure_kinect, oak or orbbec
     # min_score: 0.7       # unless set, from the weights file
-    # input_px: 608        # the network sees this many pixels squared; more finds smaller fruit
+    # input_px: 544        # the network sees this many pixels squared; more finds smaller fruit

@@ -14,7 +14,8 @@ from orchard_perception.training.trainer import to_tensors
 _FIRST_LAYERS = ("color8.0.block.conv", "depth32.0.conv", "backbone.0.0", "stem.0.strided.conv")
 
 _SINGLE_IMAGES = 3  # of each batch, for a network that takes one image at a time
-_KEPT_FINE = ("attention", "masks.place", "boxes.box_predictor")
+# DABAMNet's second layer reads the image beside features twenty times its range.
+_KEPT_FINE = ("attention", "stem.1.conv", "masks.place", "boxes.box_predictor")
 
 
 @torch.inference_mode()
