@@ -21,7 +21,8 @@ from orchard_perception.records.limits import MEBIBYTE, check_raster_size
 from orchard_perception.survey.bits import byte_scaler
 
 _DRIVERS = ["GTiff", "JPEG", "PNG"]  # others, such as VRT, could name any file or address
-_GDAL = {"GDAL_CACHEMAX": 192 * MEBIBYTE, "GDAL_ERROR_ON_LIBJPEG_WARNING": True}
+# Strips span the image, so a whole row of our tiles must stay decoded.
+_CACHE_FOR_TILES, _CACHE_FOR_STRIPS = 32 * MEBIBYTE, 192 * MEBIBYTE
 _COLORS = [ColorInterp.red, ColorInterp.green, ColorInterp.blue]
 _SAMPLE_PX = 512
 
@@ -33,11 +34,13 @@ def open_raster(
     """With as many `bands` as a model needs, or those it has. `chosen` counts from 1."""
     if not path.is_file():
         raise InputError(f"{path} is not a file; give a GeoTIFF, JPEG or PNG")
-    with rasterio.Env(**_GDAL), warnings.catch_warnings():
+    with warnings.catch_warnings():
         warnings.simplefilter("ignore", NotGeoreferencedWarning)
         with _reading(path):
             dataset = DatasetReader(path.resolve(), driver=_DRIVERS)
-        with dataset:
+        is_tiled = dataset.block_shapes[0][1] < dataset.width
+        cache = _CACHE_FOR_TILES if is_tiled else _CACHE_FOR_STRIPS
+        with dataset, rasterio.Env(GDAL_CACHEMAX=cache):
             yield Raster(path, dataset, bands, chosen)
 
 
