@@ -15,6 +15,7 @@ _SAMPLES = 500
 
 def find_trees(odds: np.ndarray, cores: np.ndarray | None, crown_cells: float) -> Trees:
     """From logits, in their cells. Without `cores`, by the paper's method alone."""
+    pieces: np.ndarray
     if cores is None:
         labels = cv2.connectedComponents((odds > 0).view(np.uint8))[1].ravel()
         cells = np.flatnonzero(labels)

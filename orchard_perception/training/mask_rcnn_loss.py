@@ -36,7 +36,8 @@ def mask_rcnn_loss(network: nn.Module, levels: list[Tensor], batch: Batch) -> Te
     boxes += _JITTER * (boxes[:, 2:] - boxes[:, :2]).repeat(1, 2) * torch.randn_like(boxes)
     logits = network.masks(pyramid, [boxes[rows[chosen, 0] == i] for i in range(count)], sizes)
     windows = mask_windows(boxes).cpu().numpy()
-    for layer, masks in enumerate(([*batch.masks], batch.wholes)):
+    layers: list[list[Mask | None]] = [[*batch.masks], batch.wholes]
+    for layer, masks in enumerate(layers):
         known = {at: mask for at, fruit in enumerate(chosen) if (mask := masks[fruit])}
         if known:
             truth = [in_window(mask, windows[at], logits.shape[2]) for at, mask in known.items()]
