@@ -42,7 +42,8 @@ test: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
-	$(RUN) OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal $(DDS_TESTS:%=--ignore %)
+	export ORCHARD_TEST_CACHE=$$(mktemp -d) && trap 'rm -rf "$$ORCHARD_TEST_CACHE"' EXIT && \
+	$(RUN) OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal $(DDS_TESTS:%=--ignore %) && \
 	$(RUN) $(BIN)/pytest $(DDS_TESTS)
 
 bench: setup

@@ -26,7 +26,7 @@ def eager():
 
 def assert_same_fruit(expected, boxes, scores, pixels, score):
     """Neighbouring anchors score alike, so a box may come from another one: compare medians."""
-    least = max(0.55, expected.scores.min() + 0.1)
+    least = np.clip(expected.scores.min() + 0.1, 0.55, 0.9)  # clear of the model's own threshold
     sure, matches = np.flatnonzero(expected.scores > least), match_boxes(expected.boxes_xyxy, boxes)
     assert len(sure) >= 10 and set(sure) <= set(matches)
     same = [matches[index] for index in sure]

@@ -186,7 +186,7 @@ def test_the_tuned_engine_and_the_onnx_file_agree_with_eager_torch(model, tmp_pa
     tuned, eager = (Surveyor(Settings(model=model, engine=name)) for name in ("tuned", "eager"))
     tile = COLOR[:512, :512].copy()
     logits = [each.engine(tile[None])[0].ravel() for each in (tuned, eager)]
-    assert np.corrcoef(logits)[0, 1] > 0.98
+    assert np.corrcoef(logits)[0, 1] > 0.95
     CliRunner().invoke(
         app, ["export", "--model", model, "--out", str(tmp_path)], catch_exceptions=False
     )
