@@ -12,10 +12,11 @@ _MOST_BLOCKS = 12  # of trees with a direction and a spacing of their own
 _LEAST_TREES = 5
 _AROUND = 30  # the trees that show the direction at a place
 _SAME_DIRECTION = np.radians(6)
+_ROUGH_DIRECTION = 0.3  # in radians
 # All in spacings:
 _ASIDE = 0.3  # how far a row's next tree may stand beside its line
 _ASIDE_EACH = 0.07  # and how much more for each spacing to it
-_OFF_BEAT = 0.3  # and before or behind its place
+_OFF_BEAT = 0.3  # how far it may stand from its place
 _LONGEST_LINK = 5
 _FREE = 0.55  # around a gap
 _LEAST_REGULAR = 0.55  # the share of a row's trees that stand where the one before suggests
@@ -70,7 +71,7 @@ def _commonest(
         return (values - origin + np.pi / 2) % np.pi - np.pi / 2
 
     rough = mode(angles[voters, 0], 4)
-    aligned = np.abs(turns(angles, rough)) < _ASIDE
+    aligned = np.abs(turns(angles, rough)) < _ROUGH_DIRECTION
     counts, turned, apart = (
         (aligned * each).sum(1)[around].sum(1) for each in (1, turns(angles, rough), lengths)
     )

@@ -26,7 +26,7 @@ class FeatureCache:
         self._span = max(_KEPT_PIXELS // (recipe.batch_size * recipe.crop_px**2), 1)
         self._kept: dict[tuple[int, int], Batch] = {}
 
-    def at(self, step: int, progress: float = 1) -> Batch:
+    def at(self, step: int, progress: float) -> Batch:
         newest, repeat = divmod(step, self._recipe.feature_reuse)
         oldest = max(newest - self._span + 1, 0) if self._recipe.feature_reuse > 1 else newest
         rng = np.random.default_rng((self._recipe.seed, step))

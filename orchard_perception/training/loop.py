@@ -16,7 +16,7 @@ from orchard_perception.records.architecture import FieldArchitecture, MaskRcnnA
 from orchard_perception.records.model_card import ModelCard
 from orchard_perception.training.aerial.batches import AerialBatches
 from orchard_perception.training.aerial.scenes import Scene, Scenes
-from orchard_perception.training.batches import Batches
+from orchard_perception.training.batches import Batch, Batches
 from orchard_perception.training.calibration import activation_ranges
 from orchard_perception.training.feature_cache import FeatureCache
 from orchard_perception.training.recipe import Recipe
@@ -65,7 +65,8 @@ def train(
         epoch = sum(scene.labels.size for scene in dataset.images) // recipe.crop_px**2
     else:
         batches, epoch = Batches(dataset, recipe), len(dataset.images)
-    batch_at, has_regions = batches.at, isinstance(shape, MaskRcnnArchitecture)
+    batch_at: Callable[[int, float], Batch] = batches.at
+    has_regions = isinstance(shape, MaskRcnnArchitecture)
     if has_regions and recipe.has_hub_backbone:
         batch_at = FeatureCache(batches.at, recipe, trainer.features).at
     run, checkpoint = _fingerprint(dataset, recipe, start), folder / "checkpoint.safetensors"
