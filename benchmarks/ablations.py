@@ -17,6 +17,7 @@ from orchard_perception.training import loop
 from orchard_perception.training.dataset import read_datasets
 from orchard_perception.training.evaluation import evaluate_images
 from orchard_perception.training.recipe import Recipe
+from orchard_perception.training.splits import Split
 
 VARIANTS = {
     "dabamnet": {
@@ -46,7 +47,7 @@ def main(model: str, epochs: str = "") -> None:
     for name, architecture in VARIANTS[model].items():
         recipe = Recipe(**values, architecture=architecture, seed=int(name == "another seed"))
         with tempfile.TemporaryDirectory() as folder:
-            weights = loop.train(train, recipe, Path(folder), lambda *_: None)
+            weights = loop.train(Split(train), loop.Job(recipe, Path(folder)))
             settings = Settings(model=model, weights=str(weights), engine="eager")
             rows[name] = evaluate_images(settings, val, val.images)[1]
     print_scores(rows)

@@ -22,6 +22,7 @@
       max_reach_m: 1.3
       max_std_m: 0.008           # of the centre, in its worst direction
       min_mean_score: 0.55       # a doubtful fruit is worth counting, but not reaching for
+      # labels: [ripe]           # the classes to pick, of a model that has several; else all
       min_diameter_m: 0.05
       min_blush: 0.0             # the share of red skin; 0 for green and yellow cultivars
       # A fruit gets the first grade whose diameter and blush it reaches.

@@ -1,4 +1,4 @@
-# The recipe of the shipped weights, and the default of `orchard train --model dabamnet`.
+# The recipe of the shipped weights.
 model: dabamnet
 input_px: 608
 crop_px: 320

@@ -1,16 +1,15 @@
-# For one orchard, from the shipped weights: add --weights resource/weights/dabamnet.safetensors.
+# The default of `orchard train --model dabamnet`: your own data, from the shipped weights.
 model: dabamnet
-input_px: 544
+tunes: true
 crop_px: 320
 early_crop_px: 224
 early_share: 0.6
-epochs: 2000
+epochs: 400
 learning_rate: 0.002
 warmup_share: 0.05
 momentum: 0.9
 weight_decay: 0.05
 dice_weight: 0.5
-min_score: 0.65
 augmentation:
   mosaic_share: 0
   zooms: [[1, 0.7, 1.45]]

@@ -1,4 +1,4 @@
-# The recipe of the shipped weights, and the default of `orchard train --model deeplab_ca_sge`.
+# The recipe of the shipped weights.
 model: deeplab_ca_sge
 input_px: 512
 crop_px: 320

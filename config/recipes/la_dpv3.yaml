@@ -1,4 +1,4 @@
-# The recipe of the shipped weights, and the default of `orchard train --model la_dpv3`.
+# The recipe of the shipped weights.
 model: la_dpv3
 pretrained: true
 input_px: 512

@@ -1,4 +1,4 @@
-# The recipe of the shipped weights, and the default of `orchard train --model orchardnet`.
+# The recipe of the shipped weights.
 model: orchardnet
 pretrained: true
 crop_px: 320

@@ -1,4 +1,4 @@
-# The recipe of the shipped weights, and the default of `orchard train --model swin_mask_rcnn`.
+# The recipe of the shipped weights.
 model: swin_mask_rcnn
 crop_px: 224
 batch_size: 8

@@ -1,4 +1,4 @@
-# The recipe of the shipped weights, and the default of `orchard train --model yolofuse`.
+# The recipe of the shipped weights.
 # It trains from scratch, on a CPU, on photos without depth.
 crop_px: 384
 early_crop_px: 256

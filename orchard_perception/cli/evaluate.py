@@ -77,6 +77,7 @@ def _score_images(
     settings: "Settings", data: Path, split: str
 ) -> tuple[str, int, dict[str, float]]:
     """The engine's name, the number of images, and the scores."""
+    from orchard_perception.records.architecture import OfModel
     from orchard_perception.survey.surveyor import Surveyor
     from orchard_perception.training.aerial.evaluation import evaluate_scenes
     from orchard_perception.training.aerial.reading import read_scenes
@@ -89,6 +90,6 @@ def _score_images(
             scenes = read_scenes(settings.model, [data], split, surveyor.card)
             figures = evaluate_scenes(surveyor, scenes.classes, bar.track(scenes.images))
             return surveyor.engine.name, len(scenes.images), figures
-        dataset = read_datasets([data], split)
+        dataset = read_datasets([data], split, OfModel(model=settings.model).may_use_depth)
         name, figures = evaluate_images(settings, dataset, bar.track(dataset.images))
         return name, len(dataset.images), figures

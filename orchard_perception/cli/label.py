@@ -1,5 +1,7 @@
 """orchard label"""
 
+import sys
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -9,22 +11,69 @@ from orchard_perception.cli import shared
 
 
 def label(
-    data: Annotated[Path, Argument(help="A data set of boxes.")],
-    out: Annotated[Path, Option(help="The folder for SPLIT.json.")],
-    split: Annotated[str, Option(help="train or val.")] = "train",
+    data: Annotated[
+        Path, Argument(metavar="INPUT", help="A bag, a folder of images, or a data set of boxes.")
+    ],
+    out: Annotated[Path, Option(help="The folder for the new data set.")],
+    frames: Annotated[int, Option(min=1, help="How many frames to take.")] = 50,
+    model: Annotated[str, Option(help="The fruit model that draws the boxes.")] = "orchardnet",
+    weights: shared.Weights = None,
+    min_score: shared.MinScore = None,
+    crop: shared.Crop = None,
+    sam: Annotated[
+        bool | None, Option(help="Masks by SAM 2.1, or the model's.  [default: SAM if installed]")
+    ] = None,
+    split: Annotated[str, Option(help="The part of a data set of boxes.")] = "train",
+    camera: shared.Camera = None,
     device: shared.Device = None,
+    color_topic: shared.Topic = None,
+    depth_topic: shared.Topic = None,
 ) -> None:
-    """Turn boxes into model-labelled masks. The same command resumes a run that was stopped."""
-    from orchard_perception.pipeline.settings import Settings
+    """Start a model-labelled data set, or give masks to one of boxes."""
+    from orchard_perception.api import Settings
+    from orchard_perception.frames.bag import is_bag
+    from orchard_perception.training import labelling
     from orchard_perception.training.box_masks import SAM, BoxMasker
     from orchard_perception.training.dataset import read_datasets
-    from orchard_perception.training.labelling import label_masks
-    from orchard_perception.training.trainer import torch_device
+    from orchard_perception.training.formats.finding import NoLabelsError
+    from orchard_perception.training.frame_picking import pick_frames
+    from orchard_perception.training.own_masks import fruit_masker
+    from orchard_perception.training.team import torch_device
 
-    dataset, path = read_datasets([data], split), out / f"{split}.json"
-    masker = BoxMasker(torch_device(Settings.load(device=device).device))
+    settings = Settings.load(
+        model=model,
+        weights=weights,
+        min_score=min_score,
+        crop=crop,
+        camera=camera,
+        device=device,
+        color_topic=color_topic,
+        depth_topic=depth_topic,
+    )
+    try:
+        dataset = None if is_bag(data) else read_datasets([data], split)
+    except NoLabelsError:
+        dataset = None
+    path = out / (f"{split}.json" if dataset else labelling.NEW_LABELS)
+    labelling.refuse_existing(path)
+    masker, author = None, settings.model
+    if sam or (sam is None and (dataset or find_spec("transformers"))):
+        masker, author = BoxMasker(torch_device(settings.device)).masks, SAM
+    elif dataset:
+        masker, author = fruit_masker(None, None), "orchardnet"
     with shared.progress_bar() as bar:
-        steps = label_masks(dataset, masker.masks, SAM, path)
-        for _ in bar.track(steps, len(dataset.images), description="images"):
+        if dataset:
+            about = f"Masks are model-labelled, by {author}, from the data set's boxes."
+        else:
+            about = f"Model-labelled: boxes by {settings.model}, masks by {author}. Correct them."
+            picked = pick_frames(
+                data, settings, frames, lambda w: print(f"warning: {w}", file=sys.stderr)
+            )
+            dataset = labelling.prelabel(
+                bar.track(picked, frames, description="frames"), settings, out
+            )
+        steps = labelling.label_masks(dataset, masker, about, path)
+        for _ in bar.track(steps, len(dataset.images), description="masks"):
             pass
-    print(f"wrote {path}")
+    fruit = sum(len(image.labels) for image in dataset.images)
+    print(f"wrote {path}: {len(dataset.images)} images, {fruit} fruit, model-labelled")

@@ -2,6 +2,9 @@
 
 import json
 import math
+import time
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,31 +12,40 @@ import typer
 
 from orchard_perception.cli import shared
 
+_FOLD_SHARE = 0.8  # of a fold's time; the rest is for scoring it
+
 
 def train(
     data: Annotated[
         list[Path],
         typer.Option(help="A data set, as docs/training.md lists them; may be repeated."),
     ],
-    out: Annotated[Path, typer.Option(help="The folder for the checkpoint and the weights.")],
+    out: Annotated[Path, typer.Option(help="The folder for the weights and the report.")],
     model: shared.Model = None,
     minutes: Annotated[
-        float | None, typer.Option(min=0.001, help="Fit the schedule into this much training time.")
+        float | None, typer.Option(min=0.001, help="Fit everything into this much time.")
     ] = None,
+    steps: Annotated[
+        int | None, typer.Option(min=1, help="In place of the recipe's epochs.")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(min=0, max=2**31, help="[default: 0]")] = None,
     recipe: Annotated[
-        Path | None, typer.Option(help="A file like those in config/recipes.")
+        Path | None, typer.Option(help="A file like config/recipes/MODEL_tuning.yaml.")
     ] = None,
     license: Annotated[
         str, typer.Option(help="The weights' licence and credits, to store in their file.")
     ] = "",
-    weights: Annotated[Path | None, typer.Option(help="Start from these weights.")] = None,
+    weights: Annotated[
+        Path | None, typer.Option(help="Start from these, not the shipped weights.")
+    ] = None,
     folds: Annotated[
         int | None,
         typer.Option(min=2, help="Cross-validate, with --minutes for all folds together."),
     ] = None,
     device: shared.Device = None,
 ) -> None:
-    """Train a model. The same command resumes a run that was stopped."""
+    """Tune a model to your labels. The same command resumes a run that was stopped."""
+    started_s = time.monotonic()
     from orchard_perception.inference.detector import chosen_weights
     from orchard_perception.pipeline.settings import Settings
     from orchard_perception.records.errors import InputError
@@ -41,39 +53,51 @@ def train(
     from orchard_perception.records.names import AERIAL_MODELS
     from orchard_perception.records.yaml_files import read_yaml
     from orchard_perception.training import loop
-    from orchard_perception.training.aerial.reading import read_scenes
+    from orchard_perception.training.aerial.reading import scenes_for_training
     from orchard_perception.training.cross_validation import cross_validate
-    from orchard_perception.training.dataset import read_datasets
+    from orchard_perception.training.dataset import read_datasets, read_for_training
     from orchard_perception.training.recipe import Recipe
+    from orchard_perception.training.splits import Split
+    from orchard_perception.training.team import is_leader
 
-    settings = Settings.load(model=model, device=device)
-    recipe = recipe or share_directory() / "config" / "recipes" / f"{settings.model}.yaml"
-    plan = Recipe.checked({"model": settings.model} | read_yaml(recipe), recipe)
+    name = Settings.load(model=model).model
+    recipe = recipe or share_directory() / "config" / "recipes" / f"{name}_tuning.yaml"
+    given = {key: value for key, value in (("steps", steps), ("seed", seed)) if value is not None}
+    plan = Recipe.checked({"model": name} | read_yaml(recipe) | given, recipe)
     if model and plan.model != model:
         raise InputError(f"{recipe} trains {plan.model}, not {model}; choose another --recipe")
-    start = chosen_weights(Settings.load(model=plan.model, weights=weights)) if weights else None
-    if weights and (out / "weights.safetensors").resolve() == weights.resolve():
-        raise InputError(f"the run would overwrite {weights}; choose another --out")
-    budget_s, sources = 60 * (minutes or math.inf) / (folds or 1), [p.resolve().name for p in data]
+    settings = Settings.load(model=plan.model, weights=weights, device=device)
+    start = chosen_weights(settings) if weights or plan.tunes else None
+    budget_s, sources = 60 * (minutes or math.inf), [path.resolve().name for path in data]
+    job = loop.Job(plan, out, start, budget_s, started_s, settings.device, license, sources)
+    with_depth = (start.card if start else plan).may_use_depth
 
-    def run(dataset: Any, name: str = "") -> Path:
+    def run(split: Split[Any], job: loop.Job) -> Path:
+        if not is_leader():
+            return loop.train(split, job)
         with shared.progress("preparing") as show:
 
-            def report(progress: float, loss: float) -> None:
-                show(progress, f"{name} loss {loss:.3f}".strip())
+            def on_step(progress: float, loss: float) -> None:
+                show(progress, f"loss {loss:.3f}")
 
-            options = budget_s, settings.device, license, sources, start
-            return loop.train(dataset, plan, out / name, report, *options)
+            return loop.train(split, replace(job, on_step=on_step, say=partial(print, flush=True)))
+
+    def run_fold(dataset: Any, number: int) -> Path:
+        now_s = time.monotonic()
+        share_s = (started_s + budget_s - now_s) / ((folds or 1) - number + 1)
+        timing: dict[str, Any] = {"budget_s": _FOLD_SHARE * share_s, "started_s": now_s}
+        return run(Split(dataset), replace(job, folder=out / f"fold-{number}", **timing))
 
     if plan.model in AERIAL_MODELS:
         if folds:
             raise InputError("--folds is for the fruit models; leave it out")
-        print(f"wrote {run(read_scenes(plan.model, data, 'train', start.card if start else None))}")
+        card = start.card if start and weights else None
+        run(scenes_for_training(plan.model, data, card, start), job)
     elif folds:
-        settings = Settings.load(model=plan.model, device=device)
-        rows = cross_validate(read_datasets(data, "train"), folds, settings, run)
-        shared.print_scores(rows)
-        with replacing(out / "folds.json") as draft:
-            draft.write_text(json.dumps(rows, indent=1))
+        dataset = read_datasets(data, "train", with_depth)
+        if rows := cross_validate(dataset, folds, settings, run_fold):
+            shared.print_scores(rows)
+            with replacing(out / "folds.json") as draft:
+                draft.write_text(json.dumps(rows, indent=1))
     else:
-        print(f"wrote {run(read_datasets(data, 'train'))}")
+        run(read_for_training(data, with_depth), job)

@@ -2,12 +2,13 @@
 
 import re
 import struct
+from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 
-from orchard_perception.frames.image_files import decompress
+from orchard_perception.frames.image_files import decompress, read_pixels
 from orchard_perception.records.camera import Camera
 from orchard_perception.records.errors import FrameError
 from orchard_perception.records.limits import check_image_size
@@ -83,6 +84,12 @@ def decode_depth(message: Any) -> np.ndarray:
     order = ">" if message.is_bigendian else "<"
     pixels = _pixels(message, np.dtype(order + DEPTH_ENCODINGS[encoding]), 1)[..., 0]
     return pixels.astype(np.float32, copy=False) if encoding == "32FC1" else pixels * _MILLIMETRE
+
+
+def read_depth(path: Path) -> np.ndarray:
+    """Metres, from an image file in the units of a message."""
+    values = read_pixels(path, cv2.IMREAD_ANYDEPTH)
+    return (values if values.dtype.kind == "f" else values * _MILLIMETRE).astype(np.float32)
 
 
 def encode_millimetres(depth_m: np.ndarray) -> np.ndarray:

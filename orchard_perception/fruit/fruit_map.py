@@ -17,7 +17,7 @@ _LEAST_FOR_DRIFT = 4
 _STEADY_M = 0.002
 _AWAY_S = 2.0  # a fruit unseen for this long shows the drift since then
 _LOOP_SLACK_M, _LOOP_GAIN = 0.005, 0.25
-_MEMORY = 50  # sightings that diameter, blush and score span
+_MEMORY = 50  # sightings that diameter, blush, score and label span
 
 
 class FruitMap:
@@ -169,7 +169,10 @@ class FruitMap:
         }
         for name, values in averaged.items():
             table[name][rows] += (values[seen] - table[name][rows]) * weights / totals
-        table["label"][rows] = [fruits.detections.labels[index] for index in seen]
+        # A majority vote, so that one odd frame does not make a fruit ripe.
+        labels, leads = np.array(fruits.detections.labels, object)[seen], table["label_lead"][rows]
+        table["label"][rows] = held = np.where(leads > 0, table["label"][rows], labels)
+        table["label_lead"][rows] = (leads + np.where(held == labels, 1, -1)).clip(max=_MEMORY)
         table["misses"][rows], table["seen_s"][rows] = 0, sight.time_s
         table["sightings"][rows] += 1
         self.confirmed_count += int(

@@ -77,7 +77,7 @@ class Locator:
         return replace(detections, masks=tuple(masks)), locations
 
     def _subject(self, detections: Detections, index: int, mask: Mask) -> _Subject:
-        crop = CROPS.get(detections.labels[index].strip().lower())
+        crop = CROPS.get(detections.labels[index].strip().lower(), CROPS.get(detections.crop))
         amodal = detections.amodal_masks[index]
         if detections.estimated and not detections.follow_outlines:
             amodal = None

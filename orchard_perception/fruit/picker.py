@@ -68,11 +68,15 @@ class Picker:
         ways = [self._way(number, time_s) for number in ids]
         clearances = np.array([way.clearance_m for way in ways])
         variances = np.linalg.eigvalsh(fruits.covariances_m2)[:, -1]
+        wanted = {label.casefold() for label in options.labels}
         objections = {
             PickStatus.RESERVED: [
                 self._reservations.get(number, -np.inf) > clock_s for number in ids
             ],
             PickStatus.GIVEN_UP: self._attempts(fruits) >= options.max_attempts,
+            PickStatus.OTHER_CLASS: [
+                bool(wanted) and label.casefold() not in wanted for label in fruits.labels
+            ],
             PickStatus.TOO_SMALL: fruits.diameters_m < options.min_diameter_m,
             PickStatus.TOO_GREEN: fruits.blush_fractions < options.min_blush,
             PickStatus.OUT_OF_REACH: ~in_reach,

@@ -12,6 +12,7 @@ TRACK = np.dtype(
     [
         ("id", np.int64),
         ("label", object),
+        ("label_lead", np.int64),  # its sightings, less those with other labels
         ("cell", np.int64, 3),
         ("center", float, 3),
         ("covariance", float, (3, 3)),

@@ -20,10 +20,10 @@ from orchard_perception.records.names import AERIAL_MODELS
 from orchard_perception.records.stopwatch import Stopwatch
 
 
-def chosen_weights(options: DetectorOptions) -> Weights:
+def chosen_weights(options: DetectorOptions, given: Weights | None = None) -> Weights:
     """With a card that holds the options' overrides of the network's shape."""
     path = Path(options.weights).expanduser() if options.weights else shipped_weights(options.model)
-    weights = Weights.load(path)
+    weights = given or Weights.load(path)
     card = weights.card
     if card.model != options.model:
         raise InputError(f"{path} holds {card.model}, not {options.model}; choose that model")
@@ -35,11 +35,15 @@ def chosen_weights(options: DetectorOptions) -> Weights:
 
 class Detector:
     def __init__(
-        self, options: DetectorOptions, expect_depth: bool = True, engine: Engine | None = None
+        self,
+        options: DetectorOptions,
+        expect_depth: bool = True,
+        engine: Engine | None = None,
+        weights: Weights | None = None,
     ) -> None:
         if options.model in AERIAL_MODELS:
             raise SettingsError(f"{options.model} maps from the air; use 'orchard survey'")
-        weights = chosen_weights(options)
+        weights = chosen_weights(options, weights)
         self.card = weights.card
         self._use_depth = options.use_depth and self.card.uses_depth
         self.set_thresholds(options)

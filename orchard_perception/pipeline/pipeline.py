@@ -87,6 +87,8 @@ class Pipeline:
         detections = detector.detect(frame, stopwatch)
         if crop and len(detector.card.classes) == 1:
             detections = replace(detections, labels=(crop,) * len(detections))
+        elif crop:
+            detections = replace(detections, crop=crop)
         return detections, stopwatch.stage_ms
 
     def locate(self, frame: Frame, detections: Detections, stage_ms: dict[str, float]) -> Fruits:

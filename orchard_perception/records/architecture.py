@@ -116,5 +116,10 @@ class OfModel(Options):
         return bool(getattr(self.architecture, "depth_branch", False))
 
     @property
+    def may_use_depth(self) -> bool:
+        """To find fruit, in the network or in telling touching ones apart."""
+        return self.has_depth_branch or self.model == "dabamnet"
+
+    @property
     def bands(self) -> int:
         return int(getattr(self.architecture, "bands", 3))

@@ -18,6 +18,7 @@ class Detections:
     amodal_masks: tuple[Mask | None, ...] = ()
     estimated: bool = False  # the masks are a network's, so their edges are trusted less
     follow_outlines: bool = False  # locate by estimated amodal masks too, as by drawn ones
+    crop: str = ""  # of the fruit whose label names none, such as "ripe"
 
     def __post_init__(self) -> None:
         count = len(self.labels)

@@ -30,6 +30,7 @@ class PickingOptions(Options):
     max_reach_m: Annotated[float, Field(gt=0, le=10)] = 1.3
     max_std_m: PositiveFloat = 0.008
     min_mean_score: Share = 0.55
+    labels: tuple[str, ...] = ()
     min_diameter_m: NonNegativeFloat = 0.05
     min_blush: Share = 0.0
     grade_names: tuple[str, ...] = ("large", "medium", "small")

@@ -46,6 +46,7 @@ class PickStatus(str, Enum):
     PICKABLE = "pickable"
     RESERVED = "reserved"
     GIVEN_UP = "given_up"  # missed too often, or the arm called it unreachable
+    OTHER_CLASS = "other_class"
     TOO_SMALL = "too_small"
     TOO_GREEN = "too_green"
     OUT_OF_REACH = "out_of_reach"

@@ -14,6 +14,7 @@ _TEMPLATES = Environment(
     trim_blocks=True,
 )
 _WIDTH, _HEIGHT = 480, 240
+_INKS = ("#c0392b", "#2471a3", "#7d8c1f")
 
 
 def render(template: str, **values: Any) -> str:
@@ -39,8 +40,8 @@ class _Axis:
         return [(float(self.place(value)), f"{value:g}") for value in values]
 
 
-def _chart(x: _Axis, y: _Axis, bars: Any = (), dots: Any = ()) -> Markup:
-    return Markup(render("chart.svg", x=x, y=y, bars=bars, dots=dots))
+def _chart(x: _Axis, y: _Axis, bars: Any = (), dots: Any = (), lines: Any = ()) -> Markup:
+    return Markup(render("chart.svg", x=x, y=y, bars=bars, dots=dots, lines=lines))
 
 
 def bar_chart(edges: np.ndarray, heights: np.ndarray, x_title: str, y_title: str) -> Markup:
@@ -48,6 +49,16 @@ def bar_chart(edges: np.ndarray, heights: np.ndarray, x_title: str, y_title: str
     y = _Axis(y_title, 0, max(1.05 * heights.max(), 2), _HEIGHT)
     places = x.place(edges)
     return _chart(x, y, bars=zip(places, np.diff(places).round(1), y.place(heights), strict=False))
+
+
+def line_chart(lines: dict[str, tuple[Any, Any]], x_title: str, y_title: str) -> Markup:
+    """Each line is its x and y values. Both axes start at 0."""
+    right, top = (
+        max(max(line[axis], default=0) or 1 for line in lines.values()) for axis in (0, 1)
+    )
+    x, y = _Axis(x_title, 0, right, _WIDTH), _Axis(y_title, 0, 1.05 * top, _HEIGHT)
+    points = (np.column_stack([x.place(xs), y.place(ys)]).ravel() for xs, ys in lines.values())
+    return _chart(x, y, lines=list(zip(lines, points, _INKS, strict=False)))
 
 
 def size_chart(counts_by_mm: np.ndarray, y_title: str) -> Markup:

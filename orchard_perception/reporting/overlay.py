@@ -23,10 +23,10 @@ def draw_overlay(color: np.ndarray, fruits: Fruits) -> np.ndarray:
             area = image[mask.window]
             tinted = cv2.transform(area, np.column_stack([0.75 * np.eye(3), 0.25 * np.array(ink)]))
             cv2.copyTo(tinted, mask.pixels.astype(np.uint8), area)
-            _trace(image, mask, ink, 1 + (scale > 0.5))
+            trace(image, mask, ink, 1 + (scale > 0.5))
         left, top, right, bottom = boxes[index].tolist()
         if whole := fruits.detections.amodal_masks[index]:
-            _trace(image, whole.within(fruits.image_size), _WHOLE, 1)
+            trace(image, whole.within(fruits.image_size), _WHOLE, 1)
         else:
             cv2.rectangle(image, (left, top), (right - 1, bottom - 1), ink)
         text = f"{index}"
@@ -46,7 +46,7 @@ def draw_overlay(color: np.ndarray, fruits: Fruits) -> np.ndarray:
     return image
 
 
-def _trace(image: np.ndarray, mask: Mask, ink: tuple[int, int, int], thickness: int) -> None:
+def trace(image: np.ndarray, mask: Mask, ink: tuple[int, int, int], thickness: int) -> None:
     if mask.pixels.size:
         contours, _ = cv2.findContours(
             mask.pixels.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE

@@ -32,8 +32,8 @@ class Section:
         ).decode()
 
 
-def thumbnail(image: np.ndarray) -> np.ndarray:
-    scale = _PICTURE_WIDTH_PX / max(image.shape)
+def thumbnail(image: np.ndarray, longest_px: int = _PICTURE_WIDTH_PX) -> np.ndarray:
+    scale = longest_px / max(image.shape)
     if scale >= 1:
         return image
     size = [max(round(side * scale), 1) for side in image.shape[1::-1]]

@@ -10,6 +10,7 @@ import numpy as np
 from orchard_perception.inference.detector import chosen_weights
 from orchard_perception.inference.engines import open_engine
 from orchard_perception.inference.tiling import TiledMaps, Window, rounded_size
+from orchard_perception.inference.weights import Weights
 from orchard_perception.records.ahead import one_ahead
 from orchard_perception.records.architecture import AERIAL_STRIDE, CrownArchitecture
 from orchard_perception.records.errors import InputError, SettingsError
@@ -36,10 +37,10 @@ class Block:
 
 
 class Surveyor:
-    def __init__(self, options: SurveyOptions) -> None:
+    def __init__(self, options: SurveyOptions, weights: Weights | None = None) -> None:
         if options.model not in AERIAL_MODELS:
             raise SettingsError(f"{options.model} finds fruit; choose {' or '.join(AERIAL_MODELS)}")
-        weights, self.options = chosen_weights(options), options
+        weights, self.options = chosen_weights(options, weights), options
         self.card, shape = weights.card, weights.card.architecture
         self.crown_px = shape.crown_px if isinstance(shape, CrownArchitecture) else None
         self.full_scales: tuple[float, ...] = getattr(shape, "full_scales", ())

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
+import cv2
 import numpy as np
 
 from orchard_perception.inference.inputs import encode_depth, fit, shrink
@@ -14,13 +15,15 @@ from orchard_perception.training.augment import affine_crop, random_zoom, recolo
 from orchard_perception.training.covering import Cover, cover_fruit, cut_covers, with_wholes
 from orchard_perception.training.made_up_depth import invent_depth, random_faults
 from orchard_perception.training.recipe import Recipe
-from orchard_perception.training.samples import Dataset, Sample, warp_mask
+from orchard_perception.training.samples import Dataset, Masker, Sample, warp_mask
 from orchard_perception.training.synthetic import fruitless_scene, simulated_walls, with_post
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-_CACHED_IMAGES = 3000
+# Loading a photo costs more than cropping it, so steps draw on a pool that slides through the set.
+_POOL_PIXELS, _FIRST_POOL = 240_000_000, 24
+_LEAST_DEPTH_SHARE = 0.75  # where the data has real depth
 
 
 @dataclass(frozen=True)
@@ -35,14 +38,19 @@ class Batch:
 
 
 class Batches:
-    def __init__(self, dataset: Dataset, recipe: Recipe) -> None:
+    def __init__(self, dataset: Dataset, recipe: Recipe, masker: Masker | None = None) -> None:
         self._dataset, self._recipe, self._options = dataset, recipe, recipe.augmentation
-        self._photo = lru_cache(_CACHED_IMAGES)(self._load)
+        has_depth = any(image.depth for image in dataset.images)
+        self._masker, self._pool_size = (
+            masker,
+            _POOL_PIXELS // recipe.input_px**2 // (1 + has_depth),
+        )
+        self._photo = lru_cache(self._pool_size * 5 // 4)(self._load)
+        self._order = np.random.default_rng(recipe.seed).permutation(len(dataset.images))
+        self._depth_share = max(self._options.depth_share, _LEAST_DEPTH_SHARE * has_depth)
         # The simulator grows apples, which would teach another crop's model the wrong thing.
         simulate = self._options.simulated_share > 0 and dataset.classes == ("apple",)
         self._with_masks = recipe.architecture.gives_masks
-        if self._with_masks:
-            dataset.require_masks()
         self._walls = simulated_walls(
             np.random.default_rng(recipe.seed),
             self._options.simulated_scenes * simulate,
@@ -50,18 +58,18 @@ class Batches:
             self._with_masks,
         )
 
-    def at(self, step: int, progress: float = 1) -> Batch:
+    def at(self, step: int, side: int) -> Batch:
         rng = np.random.default_rng((self._recipe.seed, step))
         size = self._recipe.batch_size
-        depth_share = self._options.depth_share * self._recipe.has_depth_branch
+        depth_share = self._depth_share * self._recipe.has_depth_branch
         with_depth = math.ceil(size * depth_share)
-        side = self._recipe.side_at(progress)
+        pool = self._pool(step)
         color = np.empty((size, side, side, 3), np.uint8)
         depth = np.empty((with_depth, side, side), np.uint8)
         targets, masks, wholes = [], [], []
         for image in range(size):
             for left, top, right, bottom in self._layout(rng, side):
-                tile = self._tile(rng, (right - left, bottom - top))
+                tile = self._tile(rng, pool, (right - left, bottom - top))
                 color[image, top:bottom, left:right] = recolor(rng, tile.color, self._options)
                 if image < with_depth:
                     depth[image, top:bottom, left:right] = _sensed_depth(rng, tile)
@@ -71,13 +79,21 @@ class Batches:
                 wholes += [whole and whole.moved(left, top) for whole in tile.wholes]
         return Batch(color, depth, np.vstack(targets).astype(np.float32), masks, wholes)
 
+    def _pool(self, step: int) -> np.ndarray:
+        """A step brings one new photo; more only if the epochs would not reach them all."""
+        count, recipe = len(self._order), self._recipe
+        end = _FIRST_POOL + step * math.ceil(recipe.batch_size / recipe.epochs)
+        if count <= self._pool_size:
+            return self._order[:end]
+        return self._order.take(np.arange(max(end - self._pool_size, 0), end), mode="wrap")
+
     def _layout(self, rng: np.random.Generator, side: int) -> list[tuple[int, int, int, int]]:
         if rng.random() >= self._options.mosaic_share:
             return [(0, 0, side, side)]
         x, y = map(int, rng.uniform(0.3, 0.7, 2) * side)
         return [(0, 0, x, y), (x, 0, side, y), (0, y, x, side), (x, y, side, side)]
 
-    def _tile(self, rng: np.random.Generator, size: tuple[int, int]) -> Sample:
+    def _tile(self, rng: np.random.Generator, pool: np.ndarray, size: tuple[int, int]) -> Sample:
         options, kind = self._options, rng.random()
         if kind < options.fruitless_share:
             source = fruitless_scene(rng, max(size))
@@ -86,7 +102,7 @@ class Batches:
         if self._walls and kind < options.fruitless_share + options.simulated_share:
             source = self._walls[rng.integers(len(self._walls))]
         else:
-            own, other = map(int, rng.integers(len(self._dataset.images), size=2))
+            own, other = rng.choice(pool, 2).tolist()
             source, covers = self._photo(own)
             # The photo's own leaves are in its light, so pasting does not give itself away.
             if self._options.covered_share and (len(covers) < 4 or rng.random() < 0.25):
@@ -100,20 +116,22 @@ class Batches:
         return cover_fruit(rng, tile, covers, options.covered_share) if covers else tile
 
     def _load(self, index: int) -> tuple[Sample, list[Cover]]:
-        sample = self._dataset.images[index].load(self._dataset.classes)
+        sample = self._dataset.images[index].load(self._dataset.classes, self._masker)
         size = sample.color.shape[1], sample.color.shape[0]
         resized, _ = fit(*size, self._recipe.input_px)
         scale = np.divide(resized, size)
-        small = Sample(
-            shrink(sample.color, resized), sample.boxes_xyxy * np.tile(scale, 2), sample.class_ids
-        )
+        boxes, depth_m = sample.boxes_xyxy * np.tile(scale, 2), sample.depth_m
+        if depth_m is not None:
+            depth_m = cv2.resize(np.nan_to_num(depth_m), resized, interpolation=cv2.INTER_NEAREST)
+        small = Sample(shrink(sample.color, resized), boxes, sample.class_ids, depth_m)
         if not self._with_masks:
             return small, []
         matrix = np.column_stack([np.diag(scale), scale / 2 - 0.5])
         masks = tuple(warp_mask(mask, matrix) for mask in sample.masks)
         wholes = tuple(whole and warp_mask(whole, matrix) for whole in sample.wholes)
         small = with_wholes(replace(small, masks=masks, wholes=wholes))
-        return small, cut_covers(np.random.default_rng(index), small)
+        rng = np.random.default_rng(index)
+        return small, cut_covers(rng, small) if self._options.covered_share else []
 
 
 def _sensed_depth(rng: np.random.Generator, tile: Sample) -> np.ndarray:

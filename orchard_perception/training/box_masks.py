@@ -8,7 +8,7 @@ import torch
 
 from orchard_perception.records.errors import OrchardError, one_line
 from orchard_perception.records.mask import Mask
-from orchard_perception.training.trainer import has_bf16
+from orchard_perception.training.objective import has_bf16
 
 SAM = "facebook/sam2.1-hiera-tiny"
 _SIDE_PX = 1024

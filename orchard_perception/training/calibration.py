@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from orchard_perception.training.batches import Batch
-from orchard_perception.training.trainer import to_tensors
+from orchard_perception.training.objective import to_tensors
 
 _FIRST_LAYERS = ("color8.0.block.conv", "depth32.0.conv", "backbone.0.0", "stem.0.strided.conv")
 

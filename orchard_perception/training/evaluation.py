@@ -14,12 +14,12 @@ from orchard_perception.pipeline.settings import Settings
 from orchard_perception.records.detections import Detections
 from orchard_perception.records.errors import InputError
 from orchard_perception.records.frame import Frame
-from orchard_perception.training.coco_scores import SCORE_FLOOR, coco_scores
+from orchard_perception.training.coco_scores import SCORE_FLOOR, Matches
 from orchard_perception.training.covering import is_clear, with_wholes
 from orchard_perception.training.location_scores import LocationScores, match_boxes
 from orchard_perception.training.outline_scores import OutlineScores
 from orchard_perception.training.pixel_scores import Confusion
-from orchard_perception.training.samples import Dataset, LabelledImage
+from orchard_perception.training.samples import Dataset, LabelledImage, frame_of
 
 _SMALL_PX = 32**2
 
@@ -27,9 +27,9 @@ _SMALL_PX = 32**2
 def evaluate_images(
     settings: Settings, dataset: Dataset, images: Iterable[LabelledImage]
 ) -> tuple[str, dict[str, float]]:
-    """The engine's name and its scores on `images`, of `dataset`. The network gets no depth."""
+    """The engine's name and its scores on `images`, of `dataset`."""
     settings = settings.model_copy(update={"crop": None})
-    pipeline = Pipeline(settings, expect_depth=False)
+    pipeline = Pipeline(settings, expect_depth=any(image.depth for image in dataset.images))
     detector = pipeline.detector
     min_score, known = detector.min_score, detector.card.classes
     pipeline.set_thresholds(settings.model_copy(update={"min_score": min(SCORE_FLOOR, min_score)}))
@@ -37,13 +37,14 @@ def evaluate_images(
     renamed = known if len(known) == len(dataset.classes) == 1 else dataset.classes
     if not set(renamed) & set(known):
         raise InputError(f"the weights know {known} but the data has {renamed}; rename its classes")
-    has_masks = all(image.has_masks for image in dataset.images)
+    has_masks = dataset.has_masks
     outlines = OutlineScores(lambda color: detector.detect(Frame(color)), min_score)
     gives_outlines, pixels = detector.card.architecture.gives_outlines, Confusion(2)
     results, occluded = [], []
     for image in images:
         sample = image.load(dataset.classes)
-        frame, labels = Frame(sample.color), tuple(renamed[index] for index in sample.class_ids)
+        frame = frame_of(sample.color, sample.depth_m)
+        labels = tuple(renamed[index] for index in sample.class_ids)
         found = pipeline.process(frame).detections if has_masks else detector.detect(frame)
         truth = Detections(sample.boxes_xyxy, np.ones(len(labels)), labels, sample.masks)
         if has_masks:
@@ -51,23 +52,25 @@ def evaluate_images(
             clear = list(map(is_clear, sample.masks, with_wholes(sample).wholes))
             occluded.append(2 * sum(clear) < len(clear))
             if image.amodal:  # what people drew is the better truth
-                truth = replace(truth, masks=sample.wholes)
+                pairs = zip(sample.wholes, sample.masks, strict=True)
+                truth = replace(truth, masks=tuple(whole or mask for whole, mask in pairs))
                 found = replace(found, masks=found.amodal_masks) if gives_outlines else found
             if gives_outlines:
                 outlines.add(sample)
         results.append((truth, found, frame.size))
-    figures = coco_scores(results, min_score) | {"min_score": min_score}
+    figures = Matches(results).figures(min_score) | {"min_score": min_score}
     if has_masks:
         figures |= {
             "fruit IoU": float(np.nan_to_num(pixels.ious[1])),
             "pixel accuracy": pixels.accuracy,
         }
         subsets = {
-            "": coco_scores(results, min_score, "segm"),
-            ", small": coco_scores(results, min_score, "segm", _SMALL_PX),
-            ", occluded": coco_scores(compress(results, occluded), min_score, "segm"),
+            "": Matches(results, "segm"),
+            ", small": Matches(results, "segm", _SMALL_PX),
+            ", occluded": Matches(compress(results, occluded), "segm"),
         }
-        for subset, scores in subsets.items():
+        for subset, matches in subsets.items():
+            scores = matches.figures(min_score)
             figures |= {f"mask {n}{subset}": scores[n] for n in ("AP", "AP50") if scores}
     return detector.engine.name, figures | outlines.figures()
 

@@ -18,7 +18,7 @@ class FeatureCache:
 
     def __init__(
         self,
-        batch_at: Callable[[int, float], Batch],
+        batch_at: Callable[[int, int], Batch],
         recipe: Recipe,
         features: Callable[[Batch], list[Tensor]],
     ) -> None:
@@ -26,14 +26,13 @@ class FeatureCache:
         self._span = max(_KEPT_PIXELS // (recipe.batch_size * recipe.crop_px**2), 1)
         self._kept: dict[tuple[int, int], Batch] = {}
 
-    def at(self, step: int, progress: float) -> Batch:
+    def at(self, step: int, side: int) -> Batch:
         newest, repeat = divmod(step, self._recipe.feature_reuse)
         oldest = max(newest - self._span + 1, 0) if self._recipe.feature_reuse > 1 else newest
         rng = np.random.default_rng((self._recipe.seed, step))
         number = int(rng.integers(oldest, newest + 1)) if repeat else newest
-        side = self._recipe.side_at(progress)
         self._kept = {k: v for k, v in self._kept.items() if k[0] >= oldest and k[1] == side}
         if (number, side) not in self._kept:
-            batch = self._batch_at(number, progress)
+            batch = self._batch_at(number, side)
             self._kept[number, side] = replace(batch, features=self._features(batch))
         return self._kept[number, side]

@@ -1,28 +1,47 @@
-"""A data set of boxes becomes a COCO file with masks."""
+"""Model-labelled data sets, written as COCO."""
 
 import hashlib
 import json
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from orchard_perception.api import Frame, Pipeline, Settings
 from orchard_perception.records.errors import InputError
 from orchard_perception.records.files import replacing
-from orchard_perception.records.mask import Mask
 from orchard_perception.records.rle import encode_rle
-from orchard_perception.training.samples import Dataset, LabelledImage
+from orchard_perception.training.frame_picking import save_frame
+from orchard_perception.training.samples import Dataset, LabelledImage, Masker
 
-Masker = Callable[[np.ndarray, np.ndarray], list[Mask]]
+NEW_LABELS = Path("annotations", "instances_default.json")  # as CVAT names its own
 
 
-def label_masks(dataset: Dataset, masker: Masker, model: str, path: Path) -> Iterator[None]:
-    """Yields after each image, and writes `path` at the end. A stopped run resumes."""
+def refuse_existing(path: Path) -> None:
     if path.exists():
         raise InputError(f"{path} exists, and may have been corrected since; choose another --out")
+
+
+def prelabel(frames: Iterable[tuple[str, Frame]], settings: Settings, folder: Path) -> Dataset:
+    """Saves the frames, and finds their fruit."""
+    pipeline, images = Pipeline(settings, expect_depth=False), []
+    for name, frame in frames:
+        found = pipeline.process(frame).detections
+        boxes, shapes = found.boxes_xyxy / (frame.size * 2), tuple(m and [m] for m in found.masks)
+        images.append(LabelledImage(save_frame(folder, name, frame), found.labels, boxes, shapes))
+    classes = pipeline.detector.card.classes
+    return Dataset((settings.crop,) if settings.crop and len(classes) == 1 else classes, images)
+
+
+def label_masks(dataset: Dataset, masker: Masker | None, about: str, path: Path) -> Iterator[None]:
+    """Yields after each image, and writes `path` at the end. A stopped run resumes.
+
+    Without a `masker`, the images' own masks are written.
+    """
+    refuse_existing(path)
     if inside := next((image.path for image in dataset.images if image.embedded), None):
         raise InputError(
             f"COCO cannot point to the image inside {inside}; save it beside that file"
@@ -30,20 +49,24 @@ def label_masks(dataset: Dataset, masker: Masker, model: str, path: Path) -> Ite
     finished = path.with_name(f".{path.name}.parts")
     images: list[dict[str, Any]] = []
     annotations: list[dict[str, Any]] = []
+    # CVAT looks for a new set's images in `images`, and others go by the file's own folder.
+    base = path.parents[1] / "images" if path.match(str(NEW_LABELS)) else path.parent
     for number, image in enumerate(dataset.images, 1):
-        part = finished / _fingerprint(image, dataset.classes)
+        part = finished / _fingerprint(image, (*dataset.classes, about))
         if not part.exists():
             with replacing(part) as draft:
                 draft.write_text(json.dumps(_label(image, dataset.classes, masker)))
         size, objects = json.loads(part.read_text())
-        images.append({"id": number, "file_name": os.path.relpath(image.path, path.parent)} | size)
+        images.append(
+            {"id": number, "file_name": os.path.relpath(image.path.resolve(), base.resolve())}
+            | size
+        )
         for entry in objects:
             annotations.append({"id": len(annotations) + 1, "image_id": number} | entry)
         yield
     coco = {
-        "info": {
-            "description": f"Masks are model-labelled, by {model}, from the data set's boxes."
-        },
+        "info": {"description": about},
+        "licenses": [],  # CVAT refuses a file without this
         "categories": [{"id": n, "name": name} for n, name in enumerate(dataset.classes, 1)],
         "images": images,
         "annotations": annotations,
@@ -59,11 +82,11 @@ def _fingerprint(image: LabelledImage, classes: tuple[str, ...]) -> str:
 
 
 def _label(
-    image: LabelledImage, classes: tuple[str, ...], masker: Masker
+    image: LabelledImage, classes: tuple[str, ...], masker: Masker | None
 ) -> tuple[dict[str, int], list[dict[str, Any]]]:
     sample = image.load(classes)
     height, width = sample.color.shape[:2]
-    masks = masker(sample.color, sample.boxes_xyxy)
+    masks = masker(sample.color, sample.boxes_xyxy) if masker else sample.masks
     return {"width": width, "height": height}, [
         {
             "category_id": int(class_id) + 1,

@@ -1,125 +1,257 @@
 """A whole training run: from data sets to a weights file."""
 
-import hashlib
 import math
+import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-import torch
 from torch import nn
 
-from orchard_perception.inference.models import build_network
+from orchard_perception.frames.image_files import write_image
 from orchard_perception.inference.weights import Weights
-from orchard_perception.records.architecture import FieldArchitecture, MaskRcnnArchitecture
+from orchard_perception.records.architecture import MaskRcnnArchitecture
+from orchard_perception.records.errors import InputError, OrchardError
+from orchard_perception.records.files import replacing
+from orchard_perception.records.history import Check, History
 from orchard_perception.records.model_card import ModelCard
+from orchard_perception.reporting.training_report import before_and_after, training_page
+from orchard_perception.training import run_folder
 from orchard_perception.training.aerial.batches import AerialBatches
-from orchard_perception.training.aerial.scenes import Scene, Scenes
+from orchard_perception.training.aerial.scenes import Scenes
 from orchard_perception.training.batches import Batch, Batches
 from orchard_perception.training.calibration import activation_ranges
 from orchard_perception.training.feature_cache import FeatureCache
+from orchard_perception.training.feeding import Feeder
+from orchard_perception.training.formats.folder import SHEET
+from orchard_perception.training.overview import describe, sample_sheet
+from orchard_perception.training.own_masks import fruit_masker
 from orchard_perception.training.recipe import Recipe
+from orchard_perception.training.run_folder import CHECKPOINT, REPORT, WEIGHTS, State
 from orchard_perception.training.samples import Dataset
-from orchard_perception.training.trainer import Trainer, torch_device
+from orchard_perception.training.schedule import Schedule
+from orchard_perception.training.splits import Split
+from orchard_perception.training.starting import fitted_recipe, starting_network
+from orchard_perception.training.team import Team, is_leader, joined_team
+from orchard_perception.training.trainer import Trainer
+from orchard_perception.training.validation import Scores, validate
 
-_SAVE_EVERY_S = 60
+Data = Dataset | Scenes
+_SAVE_EVERY_S = 20
 _CALIBRATION_BATCHES = 12
-# Format 1's first checkpoints were written without these.
-_LATER_SETTINGS = ("optimizer", "dice_weight", "feature_reuse")
+_MOST_WORKERS = 8
 
 
-def train(
-    dataset: Dataset | Scenes,
-    recipe: Recipe,
-    folder: Path,
-    report: Callable[[float, float], None],
-    budget_s: float = math.inf,
-    device: str = "auto",
-    license: str = "",
-    sources: Sequence[str] = (),
-    start: Weights | None = None,
-) -> Path:
-    """Resumes from the checkpoint in `folder`. `report` gets the progress (0 to 1) and the loss."""
-    shape = start.card.architecture if start else recipe.architecture
-    if isinstance(dataset, Scenes) and isinstance(shape, FieldArchitecture):
-        bands = dataset.images[0].pixels.shape[2]
-        shape = shape.model_copy(update={"bands": bands, "full_scales": dataset.full_scales})
-    recipe = recipe.model_copy(update={"architecture": shape})
-    card = ModelCard(
-        model=recipe.model,
-        architecture=shape,
-        classes=dataset.classes,
-        input_px=recipe.input_px,
-        min_score=recipe.min_score,
-        license=license,
-    )
-    torch.manual_seed(recipe.seed)
-    network = build_network(card, recipe.pretrained and not start)
-    if start:
-        _take_over(network, start)
-    trainer = Trainer(network, recipe, torch_device(device))
-    batches: Batches | AerialBatches
-    if isinstance(dataset, Scenes):
-        batches = AerialBatches(dataset, recipe)
-        epoch = sum(scene.labels.size for scene in dataset.images) // recipe.crop_px**2
-    else:
-        batches, epoch = Batches(dataset, recipe), len(dataset.images)
-    batch_at: Callable[[int, float], Batch] = batches.at
-    has_regions = isinstance(shape, MaskRcnnArchitecture)
-    if has_regions and recipe.has_hub_backbone:
-        batch_at = FeatureCache(batches.at, recipe, trainer.features).at
-    run, checkpoint = _fingerprint(dataset, recipe, start), folder / "checkpoint.safetensors"
-    if checkpoint.exists():
-        trainer.resume(checkpoint, run)
+@dataclass(frozen=True)
+class Job:
+    recipe: Recipe
+    folder: Path
+    start: Weights | None = None
+    budget_s: float = math.inf
+    started_s: float = field(default_factory=time.monotonic)
+    device: str = "auto"
+    license: str = ""
+    sources: Sequence[str] = ()
+    on_step: Callable[[float, float], None] = lambda *_: None  # the progress (0 to 1) and the loss
+    say: Callable[[str], None] = lambda _: None
 
-    # The schedule follows the epochs or the seconds, whichever are spent first.
-    total_steps, saved_at = max(recipe.epochs * epoch // recipe.batch_size, 1), trainer.seconds
-    while (progress := max(trainer.steps / total_steps, trainer.seconds / budget_s)) < 1:
-        started = time.monotonic()
-        loss = trainer.step(batch_at(trainer.steps, progress), progress)
-        trainer.seconds += time.monotonic() - started
-        report(progress, loss)
-        if trainer.seconds - saved_at > _SAVE_EVERY_S:
-            trainer.save(checkpoint, run)
-            saved_at = trainer.seconds
-    trainer.save(checkpoint, run)
 
-    network = trainer.average.cpu()
-    samples = map(batches.at, range(min(_CALIBRATION_BATCHES, trainer.steps)))
-    training = {
-        "data": list(sources),
-        "images": len(dataset.images),
-        "steps": trainer.steps,
-        "recipe": recipe.model_dump(mode="json", exclude={"model", "architecture"}),
-    }
-    if start:
-        training["start"] = {"training": start.card.training, "license": start.card.license}
-    ranges = activation_ranges(network, samples, has_regions)
-    card = card.model_copy(update={"activation_ranges": ranges, "training": training})
-    path = folder / "weights.safetensors"
-    Weights.from_network(card, network).save(path)
+def train(data: Split[Data], job: Job) -> Path:
+    """Resumes from the checkpoint in the job's folder. Weights in there are never replaced."""
+    with ExitStack() as stack:
+        team = stack.enter_context(joined_team(job.device))
+        recipe, path = fitted_recipe(job.recipe, data.train, job.start), job.folder / WEIGHTS
+        name, saved, is_finished = run_folder.run_name(data.train, recipe, job.start), None, False
+        if is_leader():
+            stack.enter_context(run_folder.claimed(job.folder))
+            is_finished = path.exists()
+            if is_finished and Weights.load(path).card.training.get("run") != name:
+                raise InputError(f"{path} holds another run's weights; choose another --out")
+            saved = None if is_finished else run_folder.load_checkpoint(job.folder)
+        is_finished, saved = team.leaders((is_finished, saved))
+        if is_finished:
+            job.say("this run is finished; to go on from it, give --weights and another --out")
+            return path
+        if saved and saved[0] != name:
+            listed = data.listed and data.listed()
+            if not listed or run_folder.fingerprint(listed, recipe, job.start) != saved[0]:
+                raise InputError(
+                    f"{job.folder / CHECKPOINT} belongs to a run with another recipe or other "
+                    "data; choose another --out"
+                )
+            data = Split(listed)
+        run = _Run(data, job, recipe, team, saved or (name, History(), {}))
+        is_sound = run.learn()
+        if is_leader():
+            run.finish(name, is_sound)
+    if not is_sound:
+        raise OrchardError(
+            f"the loss diverged at step {run.history.steps}, and {path} holds the last good "
+            "weights; lower the recipe's learning_rate"
+        )
     return path
 
 
-def _take_over(network: nn.Module, start: Weights) -> None:
-    """Every layer but those whose shape follows the classes, if these are more or fewer."""
-    own = network.state_dict()
-    fitting = {k: v for k, v in start.network().state_dict().items() if v.shape == own[k].shape}
-    network.load_state_dict(own | fitting)
-
-
-def _fingerprint(dataset: Dataset | Scenes, recipe: Recipe, start: Weights | None) -> str:
-    """Of all that a resumed run may not change."""
-    unused = set(_LATER_SETTINGS) - set(recipe.model_dump(exclude_defaults=True))
-    left_out: dict[str, Any] = dict.fromkeys(("epochs", "min_score", *unused), True)
-    left_out["augmentation"] = set() if recipe.augmentation.post_share else {"post_share"}
-    settings = recipe.model_dump_json(exclude=left_out)
-    digest = hashlib.sha256((settings + (start.digest if start else "")).encode())
-    for image in dataset.images:
-        if isinstance(image, Scene):
-            digest.update(image.name.encode() + image.labels.tobytes())
+class _Run:
+    def __init__(
+        self,
+        data: Split[Data],
+        job: Job,
+        recipe: Recipe,
+        team: Team,
+        saved: tuple[str, History, State],
+    ) -> None:
+        self._val, self._job, self._recipe, self._team = data.val, job, recipe, team
+        self._name, self.history, state = saved
+        self._images, self._best_scores = len(data.train.images), list[Scores]()
+        self._card = ModelCard(
+            model=recipe.model,
+            architecture=recipe.architecture,
+            classes=data.train.classes,
+            input_px=recipe.input_px,
+            min_score=recipe.min_score,
+            license=job.license,
+        )
+        self._facts, masker = describe(data), None
+        self._batches: Batches | AerialBatches
+        if isinstance(data.train, Scenes):
+            epoch = sum(scene.labels.size for scene in data.train.images) // recipe.crop_px**2
+            self._batches = AerialBatches(data.train, recipe)
         else:
-            digest.update(repr((image.path.name, image.labels)).encode())
-            digest.update(image.unit_boxes_xyxy.tobytes())
-    return digest.hexdigest()
+            if recipe.architecture.gives_masks and not data.train.has_masks:
+                masker = fruit_masker(job.start, recipe.input_px)
+                self._facts.append("boxes without a mask get one that OrchardNet labels")
+            self._facts.append(f"images are scaled to the area of {recipe.input_px} px squared")
+            epoch, self._batches = self._images, Batches(data.train, recipe, masker)
+        if is_leader():
+            for line in self._facts:
+                job.say(line)
+            write_image(job.folder / SHEET, sample_sheet(data.train, masker))
+            job.say(f"wrote {job.folder / SHEET}; check the labels in it")
+        self._trainer = Trainer(starting_network(self._card, recipe, job.start), recipe, team)
+        if state:
+            self._trainer.resume(state)
+            job.say(f"resuming at step {self.history.steps}")
+        steps = recipe.steps or max(recipe.epochs * epoch // (recipe.batch_size * team.size), 1)
+        self._schedule = Schedule(self.history, steps, job.budget_s, job.started_s)
+        self._has_regions = isinstance(recipe.architecture, MaskRcnnArchitecture)
+
+    def learn(self) -> bool:
+        """Whether it came to its end without diverging."""
+        history, team, saved_s = self.history, self._team, self.history.seconds
+        cores = len(os.sched_getaffinity(0)) // int(os.getenv("LOCAL_WORLD_SIZE", "1"))
+        workers = min(
+            max(cores - 1 if team.device.type == "cuda" else cores // 6, 1), _MOST_WORKERS
+        )
+        with closing(Feeder(self._batches.at, workers, team.size)) as feeder:
+
+            def own_batch(number: int, side: int) -> Batch:
+                started = time.monotonic()
+                batch = feeder.at(number * team.size + team.rank, side)
+                history.waited_s += time.monotonic() - started
+                return batch
+
+            batch_at: Callable[[int, int], Batch] = own_batch
+            if self._has_regions and self._recipe.has_hub_backbone:
+                features = self._trainer.objective.features
+                batch_at = FeatureCache(own_batch, self._recipe, features).at
+            while (progress := team.leaders(self._schedule.progress())) < 1:
+                started = time.monotonic()
+                batch = batch_at(history.steps, self._recipe.side_at(progress))
+                loss = self._trainer.step(batch, history.steps, progress)
+                if math.isnan(loss):
+                    return False
+                history.add_step(loss)
+                if history.has_exploded:
+                    return False
+                history.seconds += time.monotonic() - started
+                self._job.on_step(progress, loss)
+                is_due = progress >= history.next_check
+                if is_leader() and (is_due or history.seconds - saved_s >= _SAVE_EVERY_S):
+                    if is_due:
+                        # The first is of the starting weights, which the run has to beat.
+                        if self._job.start or history.steps > 1:
+                            self._check(history.steps if history.steps > 1 else 0)
+                        history.next_check = self._schedule.check_after(progress)
+                    self._save()
+                    saved_s = history.seconds
+        return True
+
+    def finish(self, name: str, is_sound: bool) -> None:
+        history, job, recipe = self.history, self._job, self._recipe
+        if is_sound:
+            if not (history.checks and history.checks[-1].steps == history.steps):
+                self._check(history.steps)
+            self._save()
+        best, network = history.best, self._trainer.best
+        training = {
+            "run": name,
+            "data": list(job.sources),
+            "images": self._images,
+            "steps": best.steps if best else history.steps,
+            "recipe": recipe.model_dump(mode="json", exclude={"model", "architecture"}),
+        }
+        if job.start:
+            origin = job.start.card
+            training["start"] = {"training": origin.training, "license": origin.license}
+        changes: dict[str, object] = {"training": training}
+        if best:
+            training["validation"] = {"images": history.checked_images} | best.figures
+            if best.min_score and "min_score" not in recipe.model_fields_set:
+                changes["min_score"] = best.min_score
+            self._best_scores = self._best_scores or [self._scores(network)]  # lost by a resume
+        changes["activation_ranges"] = activation_ranges(
+            network, self._calibration_batches(), self._has_regions
+        )
+        card = self._card.model_copy(update=changes)
+        warnings = ["The loss diverged, and the run was stopped."] * (not is_sound)
+        if best and not best.steps:
+            warnings.append("No step beat the starting weights, so those were kept.")
+        history.spent_s = self._schedule.spent_s
+        worst = self._best_scores[0].worst if self._best_scores else []
+        with replacing(job.folder / REPORT) as draft:
+            page = training_page(card, history, self._facts, worst, warnings)
+            draft.write_text(page, "utf-8", "replace")
+        Weights.from_network(card, network).save(job.folder / WEIGHTS)
+        for title, check in before_and_after(history).items():
+            job.say(f"{title}: " + ", ".join(f"{n} {v:.3g}" for n, v in check.figures.items()))
+        for line in (*warnings, f"wrote {job.folder / REPORT} and {job.folder / WEIGHTS}"):
+            job.say(line)
+
+    def _check(self, steps: int) -> None:
+        """Keeps the average if it is the best so far. At step 0, scores the starting weights."""
+        history, trainer, started = self.history, self._trainer, time.monotonic()
+        if self._val:
+            scores = self._scores(trainer.average if steps else trainer.best)
+            history.checked_images = scores.images
+            check = Check(
+                steps=steps,
+                seconds=self._schedule.spent_s,
+                took_s=time.monotonic() - started,
+                **vars(scores),
+            )
+            history.checks.append(check)
+            if history.best is not check:
+                return
+            self._best_scores = [scores]
+        if steps:
+            trainer.keep_average()
+
+    def _scores(self, network: nn.Module) -> Scores:
+        assert self._val
+        weights = Weights.from_network(self._card, network)
+        return validate(weights, self._val, self.history.checked_images, self._schedule.check_s)
+
+    def _save(self) -> None:
+        self.history.spent_s = self._schedule.spent_s
+        run_folder.save_checkpoint(
+            self._job.folder, self._name, self.history, self._trainer.state()
+        )
+
+    def _calibration_batches(self) -> Iterator[Batch]:
+        for number in range(min(_CALIBRATION_BATCHES, max(self.history.steps, 1))):
+            yield self._batches.at(number, self._recipe.crop_px)
+            if self._schedule.left_s < 0:
+                return

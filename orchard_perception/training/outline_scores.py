@@ -6,7 +6,7 @@ import numpy as np
 
 from orchard_perception.records.detections import Detections
 from orchard_perception.records.mask import Mask
-from orchard_perception.training.coco_scores import coco_scores
+from orchard_perception.training.coco_scores import Matches
 from orchard_perception.training.covering import cover_fruit, cut_covers, with_wholes
 from orchard_perception.training.location_scores import match_boxes
 from orchard_perception.training.samples import Sample
@@ -60,7 +60,7 @@ class OutlineScores:
             "covered fruit": covered,
             "covered, found": len(self._overlaps) / covered,
             "outline IoU": float(np.mean(self._overlaps)),
-            "outline AP50": coco_scores(self._results, self._min_score, "segm")["AP50"],
+            "outline AP50": Matches(self._results, "segm").figures(self._min_score)["AP50"],
         }
 
 

@@ -36,6 +36,7 @@ class Augmentation(Options):
 
 
 class Recipe(OfModel):
+    tunes: bool = False  # start from the shipped weights
     pretrained: bool = False  # start the backbone from its ImageNet weights on the model hub
     augmentation: Augmentation = Augmentation()
     input_px: Annotated[int, Field(ge=64, le=2048)] = 480  # what the weights are used at
@@ -45,13 +46,14 @@ class Recipe(OfModel):
     early_share: Share = 0
     batch_size: Annotated[int, Field(ge=2)] = 8
     epochs: PositiveInt = 300
+    steps: PositiveInt | None = None  # in place of the epochs
     learning_rate: PositiveFloat = 3e-4
     backbone_rate_share: Share = 1  # less keeps more of what a pretrained backbone knows
     floor_learning_rate: NonNegativeFloat = 1e-5  # where warm-up starts and the cosine ends
     warmup_share: Annotated[float, Field(gt=0, lt=1)] = 0.01
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.937
     weight_decay: NonNegativeFloat = 0
-    min_score: Share = 0.3  # the threshold that the weights bring with them
+    min_score: Share = 0.3  # the weights' threshold; if not given, validation finds the best
     seed: NonNegativeInt = 0
     optimizer: Literal["adamw", "nadam", "sgd"] = "adamw"
     dice_weight: NonNegativeFloat = 0  # of a class map's overlap, beside its cross-entropy

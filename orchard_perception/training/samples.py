@@ -1,19 +1,25 @@
 """Labelled images, on disk and in memory."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress, zip_longest
 from pathlib import Path
+from typing import TypeVar
 
 import cv2
 import numpy as np
 
+from orchard_perception.frames.decoding import read_depth
 from orchard_perception.frames.image_files import read_image
 from orchard_perception.fruit.cutting import cut_masks
-from orchard_perception.records.errors import InputError
+from orchard_perception.records.camera import Camera
 from orchard_perception.records.frame import Frame
 from orchard_perception.records.mask import Mask
 
-# A mask, or polygons whose points are shares of the image's width and height.
-Shape = Mask | list[np.ndarray]
+# Its parts: masks, what decodes one, or polygons in shares of the image's width and height.
+Shape = Sequence[Mask | Callable[[], Mask] | np.ndarray]
+Masker = Callable[[np.ndarray, np.ndarray], list[Mask]]  # from an image and boxes
+Item = TypeVar("Item")
 _FINENESS = 4  # OpenCV fills every pixel that an edge touches, so polygons are drawn enlarged
 _LEAST_SEEN = 0.15
 CLEAR_SHARE = 0.85  # a fruit that shows this much of itself is not covered
@@ -34,45 +40,113 @@ class LabelledImage:
     path: Path
     labels: tuple[str, ...]
     unit_boxes_xyxy: np.ndarray  # as shares of the width and height
-    shapes: tuple[Shape | None, ...] = ()
+    shapes: tuple[Shape | None, ...] = ()  # of the visible parts
+    wholes: tuple[Shape | None, ...] = ()
     size: tuple[int, int] | None = None  # the width and height that the labels were made for
-    amodal: bool = False  # the shapes are whole outlines
-    embedded: bytes = b""  # the image, where `path` is a label file that holds it
+    embedded: Callable[[], bytes] | None = None  # the image, where `path` is a label file
+    depth: Path | None = None
+    orientation: int = 1  # EXIF's, where the labels were drawn on the image as it is stored
 
     @property
     def has_masks(self) -> bool:
-        return sum(shape is not None for shape in self.shapes) == len(self.labels)
+        outlined = sum(any(pair) for pair in zip_longest(self.shapes, self.wholes))
+        return outlined == len(self.labels)
 
-    def load(self, classes: tuple[str, ...]) -> Sample:
-        color = read_image(self.path, self.embedded)
-        size = color.shape[1], color.shape[0]
-        if self.size not in (None, size):
-            raise InputError(
-                f"{self.path} measures {size}, but its labels are for {self.size}; "
-                "export the labels again, from these images"
-            )
-        shapes = list(filter(None, self.shapes)) if self.has_masks else []
-        boxes = self.unit_boxes_xyxy * np.tile(size, 2)
-        class_ids = np.array([classes.index(name) for name in self.labels], int)
-        masks = tuple(s if isinstance(s, Mask) else _fill(s, size) for s in shapes)
-        if not (self.amodal and masks):
-            return Sample(color, boxes, class_ids, None, masks, (None,) * len(masks))
-        seen = tuple(map(_visible_part, masks, cut_masks(Frame(color), boxes)))
-        boxes = np.array([mask.box_xyxy for mask in seen], float)
-        return Sample(color, boxes, class_ids, None, seen, masks)
+    @property
+    def amodal(self) -> bool:
+        return any(self.wholes)
+
+    def resolved(self) -> "LabelledImage":
+        """With its labels at hand."""
+        return self
+
+    def load(self, classes: tuple[str, ...], masker: Masker | None = None) -> Sample:
+        """`masker` outlines the fruit that have only a box."""
+        image = self.resolved()
+        color = read_image(self.path, self.embedded() if self.embedded else b"")
+        frame = frame_of(color, read_depth(self.depth) if self.depth else None)
+        boxes, masks, wholes = image._upright(frame.size)
+        if guessed := [i for i, whole in enumerate(wholes) if whole and not masks[i]]:
+            for index, skin in zip(guessed, cut_masks(frame, boxes[guessed]), strict=True):
+                masks[index] = _visible_part(wholes[index] or skin, skin)
+        if masker and (boxed := [index for index, mask in enumerate(masks) if mask is None]):
+            for index, found in zip(boxed, masker(color, boxes[boxed]), strict=True):
+                masks[index] = found
+        seen = np.ones(len(boxes), bool)
+        for index, (mask, whole) in enumerate(zip(masks, wholes, strict=True)):
+            if mask and whole:
+                boxes[index], seen[index] = mask.box_xyxy, mask.pixels.size
+        class_ids = np.array([classes.index(name) for name in image.labels], int)
+        sample = Sample(color, boxes[seen], class_ids[seen], frame.depth_m)
+        if not all(masks):
+            return sample
+        visible = tuple(filter(None, compress(masks, seen)))
+        return replace(sample, masks=visible, wholes=tuple(compress(wholes, seen)))
+
+    def _upright(
+        self, size: tuple[int, int]
+    ) -> tuple[np.ndarray, list[Mask | None], list[Mask | None]]:
+        """Boxes, visible masks and whole masks, in the pixels of the upright image."""
+        stored, unknown = self.size or size, (None,) * len(self.labels)
+        boxes = self.unit_boxes_xyxy * np.tile(stored, 2)
+        masks, wholes = (
+            [drawn_mask(shape, stored) for shape in layer or unknown]
+            for layer in (self.shapes, self.wholes)
+        )
+        if self.orientation == 1:
+            return boxes, masks, wholes
+        mirrored = np.array([self.orientation in (6, 7), self.orientation in (7, 8)])
+        linear = np.array([[0, 1], [1, 0]]) * np.where(mirrored, -1.0, 1.0)[:, None]
+        boxes = np.sort(boxes.reshape(-1, 2, 2) @ linear.T + mirrored * size, 1).reshape(-1, 4)
+        matrix = np.column_stack([linear, mirrored * np.subtract(size, 1)])
+        masks, wholes = ([m and warp_mask(m, matrix) for m in each] for each in (masks, wholes))
+        return boxes, masks, wholes
 
 
 @dataclass(frozen=True)
 class Dataset:
     classes: tuple[str, ...]
     images: list[LabelledImage]
+    formats: tuple[str, ...] = ()
 
-    def require_masks(self) -> None:
-        for image in self.images:
-            if not image.has_masks:
-                raise InputError(
-                    f"{image.path} has a box without a mask; make masks with 'orchard label'"
-                )
+    @classmethod
+    def of(cls, images: list[LabelledImage]) -> "Dataset":
+        return cls(tuple(sorted({label for image in images for label in image.labels})), images)
+
+    @classmethod
+    def joined(cls, parts: list["Dataset"]) -> "Dataset":
+        return cls(
+            tuple(dict.fromkeys(name for part in parts for name in part.classes)),
+            [image for part in parts for image in part.images],
+            tuple(dict.fromkeys(name for part in parts for name in part.formats)),
+        )
+
+    @property
+    def has_masks(self) -> bool:
+        return all(image.has_masks for image in self.images)
+
+
+def frame_of(color: np.ndarray, depth_m: np.ndarray | None) -> Frame:
+    """Image files bring no calibration. A usual lens will do for finding fruit, not for placing."""
+    height, width = color.shape[:2]
+    return Frame(color, depth_m, Camera(width, height, width, width, width / 2, height / 2))
+
+
+def spread(items: Sequence[Item], most: int) -> list[Item]:
+    """From all through the sequence."""
+    places = np.linspace(0, len(items), min(most, len(items)), endpoint=False)
+    return [items[place] for place in places.astype(int)]
+
+
+def drawn_mask(shape: Shape | None, size: tuple[int, int]) -> Mask | None:
+    if not shape:
+        return None
+    polygons = [part for part in shape if isinstance(part, np.ndarray)]
+    masks = [p if isinstance(p, Mask) else p() for p in shape if not isinstance(p, np.ndarray)]
+    masks += [_fill(polygons, size)] if polygons else []
+    if len(masks) == 1:
+        return masks[0].within(size)
+    return Mask.trimmed(np.any([mask.over((0, 0, *size)) for mask in masks], 0))
 
 
 def warp_mask(mask: Mask, matrix: np.ndarray) -> Mask:

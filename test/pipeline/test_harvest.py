@@ -198,3 +198,16 @@ def test_time_running_backwards_resets_the_map_but_a_second_camera_does_not():
     rig.stamp_ns = 0
     assert rig.look(1, source="two").fruits.sightings.tolist() == [4]
     assert rig.look().fruits.ids.tolist() == [2] and rig.harvest.resets == 1
+
+
+def test_only_wanted_classes_are_picked_and_one_odd_frame_changes_no_class():
+    rig = Rig(picking={"labels": ["Ripe"]})
+
+    def look_at(label, times):
+        detections = replace(rig.fruits.detections, labels=(label,))
+        rig.fruits = replace(rig.fruits, detections=detections)
+        return rig.look(times).statuses
+
+    assert look_at("unripe", 4) == look_at("ripe", 1) == ("other_class",)
+    assert rig.next_id() is None
+    assert look_at("ripe", 4) == ("pickable",)

@@ -9,11 +9,13 @@ from rasterio.warp import transform_geom
 from support import orchard, planted
 
 from orchard_perception.api import OrchardError
+from orchard_perception.inference.models import shipped_weights
 from orchard_perception.inference.weights import Weights
 from orchard_perception.training import loop
 from orchard_perception.training.aerial.composing import Parts, compose, cores_of
-from orchard_perception.training.aerial.reading import read_scenes
+from orchard_perception.training.aerial.reading import read_scenes, scenes_for_training
 from orchard_perception.training.recipe import Recipe
+from orchard_perception.training.splits import Split
 
 UTM = {"crs": "EPSG:32631", "transform": from_origin(500_000, 5_000_000, 0.1, 0.1)}
 
@@ -82,13 +84,14 @@ def test_training_on_crowns_lowers_the_loss(grove):
         augmentation={"simulated_share": 0.5},
     )
     losses, scenes = [], read_scenes("la_dpv3", [grove], "train")
-    weights = Weights.load(loop.train(scenes, recipe, grove, lambda _, loss: losses.append(loss)))
+    job = loop.Job(recipe, grove, on_step=lambda _, loss: losses.append(loss))
+    weights = Weights.load(loop.train(Split(scenes), job))
     assert np.mean(losses[-5:]) < 0.8 * np.mean(losses[:3])
     assert weights.card.classes == ("background", "crown")
 
 
 def test_five_deep_bands_go_from_training_to_a_survey(paddies):
-    recipe = {"crop_px": 64, "epochs": 30, "batch_size": 4, "learning_rate": 0.003}
+    recipe = {"tunes": True, "crop_px": 64, "epochs": 30, "batch_size": 4, "learning_rate": 0.003}
     (paddies / "recipe.yaml").write_text(json.dumps(recipe))
     model, weights = ("--model", "deeplab_ca_sge"), paddies / "weights.safetensors"
     orchard(
@@ -108,5 +111,27 @@ def test_five_deep_bands_go_from_training_to_a_survey(paddies):
 
 def test_a_mask_of_unlisted_values_is_refused(paddies):
     write(paddies / "masks" / "0.tif", np.full((96, 96, 1), 7, np.uint8))
-    with pytest.raises(OrchardError, match=r"0\.tif has values that classes\.csv lacks"):
+    with pytest.raises(OrchardError, match=r"0\.tif has values that the table of classes lacks"):
         read_scenes("deeplab_ca_sge", [paddies], "train")
+
+
+def test_boxed_crowns_get_outlines_and_a_run_reports_its_trees(tmp_path):
+    color, centers = planted()
+    for name, top in (("a", 200), ("b", 420)):
+        cv2.imwrite(str(tmp_path / f"{name}.png"), color[top : top + 220, 300:520, ::-1])
+        near = (centers - (300, top)) / 220
+        rows = [f"0 {x} {y} {42 / 220} {42 / 220}" for x, y in near[(abs(near - 0.5) < 0.5).all(1)]]
+        (tmp_path / f"{name}.txt").write_text("\n".join(rows))
+    (tmp_path / "classes.txt").write_text("tree")
+    start = Weights.load(shipped_weights("la_dpv3"))
+    data = scenes_for_training("la_dpv3", [tmp_path], None, start)
+    assert data.train.images[0].crown_px == pytest.approx(40, abs=3)
+    recipe = Recipe(model="la_dpv3", crop_px=64, batch_size=2, steps=2)
+    card = Weights.load(loop.train(data, loop.Job(recipe, tmp_path / "run", start))).card
+    assert card.training["validation"]["tree F1"] > 0.8
+
+
+def test_fields_may_be_drawn_as_polygons(discs):
+    scenes = read_scenes("deeplab_ca_sge", [discs], "train")
+    assert scenes.classes == ("background", "disc")
+    assert all(((s.pixels[..., 0] > 0) == s.labels).mean() > 0.97 for s in scenes.images)

@@ -1,12 +1,15 @@
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 from support import REPOSITORY
 
+from orchard_perception.inference.inputs import encode_depth
 from orchard_perception.records.errors import InputError
 from orchard_perception.records.mask import Mask
 from orchard_perception.records.yaml_files import read_yaml
+from orchard_perception.training import batches as batching
 from orchard_perception.training.augment import affine_crop
 from orchard_perception.training.batches import Batches
 from orchard_perception.training.dataset import read_datasets
@@ -56,8 +59,33 @@ def test_the_committed_recipes_give_batches_that_depend_on_the_step_alone(discs,
     images = read_datasets([discs], "train").images
     apples = Dataset(("apple",), [replace(i, labels=("apple",)) for i in images])
     batches = Batches(apples, Recipe.checked(values))
-    first, other, again = map(batches.at, (3, 4, 3))
+    first, other, again = (batches.at(step, 160) for step in (3, 4, 3))
     assert np.array_equal(first.color, again.color) and np.array_equal(first.depth, again.depth)
     assert not np.array_equal(first.color, other.color)
     assert len(first.targets) and first.depth.any() == (name != "orchardnet")
     assert len(first.masks) == len(first.targets) * (name == "orchardnet")
+
+
+def test_a_large_set_is_gone_through_with_few_photos_loaded_for_each_step(discs, monkeypatch):
+    monkeypatch.setattr(batching, "_POOL_PIXELS", 30 * 64**2)
+    dataset, loaded = read_datasets([discs], "train"), []
+    dataset = replace(dataset, images=dataset.images * 6)
+    load = Batches._load
+    monkeypatch.setattr(Batches, "_load", lambda self, i: loaded.append(i) or load(self, i))
+    batches = Batches(dataset, Recipe(input_px=64, batch_size=4))
+    for step in range(100):
+        batches.at(step, 64)
+    assert len(set(loaded)) == 96 and len(loaded) < 180
+
+
+def test_real_depth_reaches_the_batches_in_its_fruits_place(discs):
+    (discs / "depth" / "train").mkdir(parents=True)
+    for file in (discs / "images" / "train").iterdir():
+        depth_mm = np.where(cv2.imread(str(file))[..., 2] > 0, 500, 2000).astype(np.uint16)
+        cv2.imwrite(str(discs / "depth" / "train" / file.name), depth_mm)
+    recipe = Recipe(input_px=64, augmentation={"depth_share": 0.1, "hue": 0, "saturation": 0})
+    batch = Batches(read_datasets([discs], "train", with_depth=True), recipe).at(0, 64)
+    color = batch.color[: len(batch.depth)].astype(int)
+    on_fruit = batch.depth[(color[..., 0] - color[..., 1] > 100) & (batch.depth > 0)]
+    assert len(batch.depth) == 6
+    assert np.median(on_fruit) == pytest.approx(encode_depth(np.array([0.5]))[0], abs=1)

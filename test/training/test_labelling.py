@@ -8,7 +8,9 @@ from support import full, orchard
 
 from orchard_perception.api import Mask, OrchardError
 from orchard_perception.training.dataset import read_datasets
+from orchard_perception.training.frame_picking import varied
 from orchard_perception.training.labelling import label_masks
+from orchard_perception.training.location_scores import match_boxes
 
 
 def boxed(folder, shots):
@@ -39,6 +41,30 @@ def test_sams_masks_follow_the_fruit(shots, tmp_path):
         for annotation, fruit in zip(coco.anns.values(), fruits, strict=True)
     ]
     assert np.median([(a & b).sum() / (a | b).sum() for a, b in pairs]) > 0.88
+
+
+def test_a_bag_becomes_a_data_set_with_depth(wall_bag, shots, tmp_path):
+    result = orchard(
+        "label", wall_bag, "--frames", 3, "--crop", "pear", "--no-sam", "--out", tmp_path
+    )
+    assert result.returncode == 0, result.stderr
+    coco = COCO(tmp_path / "annotations" / "instances_default.json")
+    assert "Model-labelled" in coco.dataset["info"]["description"] and "licenses" in coco.dataset
+    assert all((tmp_path / "images" / image["file_name"]).is_file() for image in coco.imgs.values())
+    dataset = read_datasets([tmp_path], "all", with_depth=True)
+    assert dataset.classes == ("pear",) and len(dataset.images) == 3
+    for image in dataset.images:
+        sample, shot = image.load(dataset.classes), shots[int(image.path.stem.split("-")[-1])]
+        assert np.abs(sample.depth_m - shot.frame.depth_m).max() < 0.001
+        plain = [fruit.mask.box_xyxy for fruit in shot.truth if fruit.visible_fraction > 0.6]
+        assert len(match_boxes(np.array(plain), sample.boxes_xyxy)) > 0.8 * len(plain)
+        assert len(sample.masks) == len(sample.boxes_xyxy)
+
+
+def test_frames_are_the_sharp_ones_of_distinct_views(shots):
+    views = [shots[0].frame.color, shots[0].frame.color[::-1], shots[-1].frame.color]
+    colors = [cv2.blur(view, (blur, blur)) for view in views for blur in (9, 1, 5, 7)]
+    assert varied(colors, 3) == {1, 5, 9}
 
 
 def test_a_stopped_run_resumes_and_a_finished_one_is_kept(shots, tmp_path):

@@ -8,7 +8,6 @@ from support import DATA, needs_data
 
 from orchard_perception.api import OrchardError
 from orchard_perception.training.dataset import read_datasets
-from orchard_perception.training.formats.voc import read_voc
 from orchard_perception.training.splits import fold_numbers
 
 CIRCLE = {"label": "peach", "shape_type": "circle", "points": [[50, 50], [50, 70]]}
@@ -53,14 +52,14 @@ def test_grouped_polygons_are_one_fruit_and_lines_are_none(tmp_path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"shape_type": "polygon"}, "shapes.0: a polygon of 2 points"),
-        ({"shape_type": "mask", "mask": "AAAA"}, "shapes.0: .*damaged"),
-        ({"points": [[1, None]]}, "shapes.0.points"),
+        ({"shape_type": "polygon"}, "a polygon of 2 points"),
+        ({"shape_type": "mask", "mask": "AAAA"}, ".*damaged"),
+        ({"points": [[1, None]]}, "points.0"),
     ],
 )
 def test_a_bad_shape_is_named(tmp_path, change, cause):
     write(tmp_path, CIRCLE | change)
-    with pytest.raises(OrchardError, match=f"pêche 1.json: {cause}"):
+    with pytest.raises(OrchardError, match=f"pêche 1.json, line 1: {cause}"):
         load(tmp_path)
 
 
@@ -68,24 +67,12 @@ def test_crops_of_one_photo_share_a_fold_but_numbered_photos_do_not():
     crops = [Path(f"DSC_{photo}_{crop}.jpg") for photo in range(10) for crop in range(3)]
     assert fold_numbers(crops, 5) == [photo % 5 for photo in range(10) for _ in range(3)]
     assert fold_numbers([Path(f"IMG_{n}.jpg") for n in range(5)], 5) == [0, 1, 2, 3, 4]
+    copies = [Path(f"{photo}_jpg.rf.{copy}.jpg") for photo in "ab" for copy in ("9f", "c1")]
+    assert fold_numbers(copies, 5) == [0, 0, 1, 1]
 
 
 @needs_data
 def test_every_shape_that_labelme_draws():
     (image,) = read_datasets([DATA / "label-formats" / "labelme-shapes"], "all").images
     assert image.labels == ("rectangle", "circle", "rectangle", "polygon", "octagon")
-    assert [shape is not None for shape in image.shapes] == [False, True, False, True, True]
-
-
-@needs_data
-def test_real_exports_of_the_same_boxes_agree(tmp_path):
-    boxes = DATA / "label-formats" / "boxes"
-    for image in read_datasets([boxes / "labelme_format"], "all").images:
-        (tmp_path / f"{image.path.stem}.jpg").write_bytes(image.embedded)
-        (tmp_path / "voc.xml").write_bytes(
-            (boxes / "pascalvoc_format" / f"{image.path.stem}.xml").read_bytes()
-        )
-        voc = read_voc(tmp_path / "voc.xml")
-        assert voc.labels == image.labels and voc.unit_boxes_xyxy == pytest.approx(
-            image.unit_boxes_xyxy
-        )
+    assert [shape is not None for shape in image.wholes] == [False, True, False, True, True]

@@ -6,7 +6,7 @@ import pytest
 from support import DATA, needs_data, orchard
 
 from orchard_perception.api import Detections, Mask
-from orchard_perception.training.coco_scores import coco_scores
+from orchard_perception.training.coco_scores import Matches
 from orchard_perception.training.pixel_scores import Confusion
 
 
@@ -15,26 +15,35 @@ def boxes(lefts, scores):
 
 
 def test_box_scores_of_a_case_worked_by_hand():
-    scores = coco_scores(
-        [(boxes([0, 20], [1, 1]), boxes([0, 50, 60, 20], [0.9, 0.8, 0.7, 0.2]), (99, 99))], 0.5
-    )
+    scores = Matches(
+        [(boxes([0, 20], [1, 1]), boxes([0, 50, 60, 20], [0.9, 0.8, 0.7, 0.2]), (99, 99))]
+    ).figures(0.5)
     assert scores["AP50"] == pytest.approx((51 + 50 * 0.5) / 101)
     assert (scores["precision"], scores["recall"], scores["F1"]) == pytest.approx((1 / 3, 0.5, 0.4))
+
+
+def test_the_best_threshold_lies_midway_in_the_gap_and_faults_are_those_at_a_threshold():
+    matches = Matches([(boxes([0, 20], [1, 1]), boxes([0, 20, 50], [0.9, 0.6, 0.295]), (99, 99))])
+    assert matches.best_score() == 0.45
+    assert [each[:, 0].tolist() for each in matches.faults(0, 0.7)] == [[20], []]
+    assert [each[:, 0].tolist() for each in matches.faults(0, 0.2)] == [[], [50]]
 
 
 def test_mask_scores_see_what_box_scores_do_not():
     upper = np.tri(10, k=-1, dtype=bool)
     truth, found = (replace(boxes([0], [1]), masks=[Mask(0, 0, m)]) for m in (upper, ~upper))
     for guess, kind, expected in ((found, "bbox", 1), (found, "segm", 0), (truth, "segm", 1)):
-        assert coco_scores([(truth, guess, (99, 99))], 0.5, kind)["AP"] == pytest.approx(expected)
+        assert Matches([(truth, guess, (99, 99))], kind).figures(0.5)["AP"] == pytest.approx(
+            expected
+        )
 
 
 def test_the_small_subset_leaves_larger_fruit_out():
     truth = Detections([(0, 0, 10, 10), (20, 20, 70, 70)], [1, 1], ("apple",) * 2)
     results = [(truth, boxes([0], [1]), (99, 99))]
-    assert coco_scores(results, 0.5)["recall"] == 0.5
-    assert coco_scores(results, 0.5, largest_px=32**2)["AP"] == pytest.approx(1)
-    assert coco_scores(results, 0.5, largest_px=5) == {}
+    assert Matches(results).figures(0.5)["recall"] == 0.5
+    assert Matches(results, largest_px=32**2).figures(0.5)["AP"] == pytest.approx(1)
+    assert Matches(results, largest_px=5).figures(0.5) == {}
 
 
 def test_pixel_scores_of_a_case_worked_by_hand():
@@ -45,7 +54,7 @@ def test_pixel_scores_of_a_case_worked_by_hand():
 
 
 def test_finding_nothing_scores_zero():
-    assert set(coco_scores([(boxes([0], [1]), boxes([], []), (99, 99))], 0.5).values()) == {0}
+    assert set(Matches([(boxes([0], [1]), boxes([], []), (99, 99))]).figures(0.5).values()) == {0}
 
 
 def test_position_scores_see_an_error_and_a_missed_fruit(wall_bag, tmp_path):

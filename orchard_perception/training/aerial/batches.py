@@ -25,8 +25,8 @@ class AerialBatches:
             ]
         self._shares = shares / shares.sum()
 
-    def at(self, step: int, progress: float = 1) -> Batch:
-        rng, side = np.random.default_rng((self._recipe.seed, step)), self._recipe.side_at(progress)
+    def at(self, step: int, side: int) -> Batch:
+        rng = np.random.default_rng((self._recipe.seed, step))
         crops = [self._crop(rng, side) for _ in range(self._recipe.batch_size)]
         pixels, labels = (np.stack(each) for each in zip(*crops, strict=True))
         return Batch(

@@ -10,25 +10,34 @@ from orchard_perception.survey.surveyor import Surveyor
 from orchard_perception.training.aerial.scenes import Scene
 from orchard_perception.training.pixel_scores import Confusion
 
+Finder = Callable[[Scene], tuple[np.ndarray, Trees]]
+
+
+def finder(surveyor: Surveyor) -> Finder:
+    def find(scene: Scene) -> tuple[np.ndarray, Trees]:
+        # The crown width that a user would give: that of the scene's usual crown.
+        crown_px = surveyor.crown_px and scene.crown_px and max(scene.crown_px, 5)
+        return surveyor.process(
+            scene.pixels, crown_px and surveyor.options.crown_width_m / crown_px
+        )
+
+    return find
+
 
 def evaluate_scenes(
-    surveyor: Surveyor, classes: tuple[str, ...], scenes: Iterable[Scene]
+    surveyor: Surveyor,
+    classes: tuple[str, ...],
+    scenes: Iterable[Scene],
+    find: Finder | None = None,
 ) -> dict[str, float]:
-    known = surveyor.card.classes
+    known, find = surveyor.card.classes, find or finder(surveyor)
     if surveyor.crown_px:
-        # The crown width that a user would give: that of the scene's usual crown.
-        width_m = surveyor.options.crown_width_m
-        return crown_scores(
-            lambda scene: surveyor.process(
-                scene.pixels, scene.crown_px and width_m / scene.crown_px
-            ),
-            scenes,
-        )
+        return crown_scores(find, scenes)
     if not set(classes) <= set(known):
         raise InputError(f"the weights know {known} but the data has {classes}; rename its classes")
     confusion, numbers = Confusion(len(known)), np.array([*map(known.index, classes), -1])
     for scene in scenes:
-        confusion.add(numbers[scene.labels], surveyor.process(scene.pixels, None)[0])
+        confusion.add(numbers[scene.labels], find(scene)[0])
     ious = {name: float(iou) for name, iou in zip(known, confusion.ious, strict=True) if iou >= 0}
     figures = {
         "mean IoU": float(np.mean(list(ious.values()))),
@@ -37,9 +46,7 @@ def evaluate_scenes(
     return figures | {f"IoU, {name}": iou for name, iou in ious.items()}
 
 
-def crown_scores(
-    find: Callable[[Scene], tuple[np.ndarray, Trees]], scenes: Iterable[Scene]
-) -> dict[str, float]:
+def crown_scores(find: Finder, scenes: Iterable[Scene]) -> dict[str, float]:
     """A found tree is right if its centre is the first to lie in a true crown."""
     confusion, true, found, right = Confusion(2), 0, 0, 0
     for scene in scenes:

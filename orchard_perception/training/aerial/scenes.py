@@ -8,7 +8,6 @@ import numpy as np
 from orchard_perception.survey.surveyor import resized
 
 CROWN_CLASSES = ("background", "crown")
-UNLABELLED = -1
 
 
 @dataclass(frozen=True)
@@ -16,6 +15,11 @@ class Scene:
     name: str
     pixels: np.ndarray  # row, column, band; bytes
     labels: np.ndarray  # each pixel's class; for crowns, its tree's number from 1
+
+    @property
+    def color(self) -> np.ndarray:
+        """The first three bands, to look at."""
+        return np.ascontiguousarray(self.pixels.take(range(3), 2, mode="clip"))
 
     @property
     def crown_areas_px(self) -> np.ndarray:

@@ -1,14 +1,23 @@
-"""Label files in JSON, checked against a schema."""
+"""Label files in JSON and XML, whose entries know their lines."""
 
+import json
+import math
+import re
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
+from lxml import etree
 from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError
 
 from orchard_perception.records.errors import InputError, one_line
 from orchard_perception.records.limits import check_file_size
+from orchard_perception.training.formats.problems import Problems
 
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+Element = etree._Element
+_BETWEEN_ITEMS = re.compile(r"[\s,]*")
 
 
 class Entry(BaseModel):
@@ -18,25 +27,63 @@ class Entry(BaseModel):
 Schema = TypeVar("Schema", bound=Entry)
 
 
-def read_json(path: Path, schema: type[Schema], kind: str) -> Schema:
+def checked(schema: type[Schema], values: Any) -> Schema:
     try:
-        check_file_size(path)
-        return schema.model_validate_json(path.read_text("utf-8-sig"))
+        return schema.model_validate(values)
     except ValidationError as error:
         first = error.errors()[0]
-        place = ".".join(map(str, first["loc"])) or "the file"
-        raise InputError(f"{path}: {place}: {first['msg']}; give a {kind} file") from None
-    except (OSError, UnicodeError) as error:
-        raise InputError(f"cannot read {path} ({one_line(error)}); give a {kind} file") from None
+        place = ".".join(map(str, first["loc"]))
+        raise ValueError(f"{place}{': ' * bool(place)}{first['msg']}") from None
 
 
-def find_image(labels: Path, name: str) -> Path:
-    """The image that a label file names: at that path, beside it, or in a usual folder nearby."""
-    given = Path(name.replace("\\", "/"))
-    folders = labels.parent, *(labels.parent.parent / each for each in ("images", "JPEGImages"))
-    for file in (labels.parent / given, *(folder / given.name for folder in folders)):
-        if file.is_file():
-            return file
-    raise InputError(
-        f"{labels} names the image '{name}', which is missing; put it beside that file"
-    )
+def label_bytes(path: Path) -> bytes:
+    check_file_size(path)
+    return path.read_bytes()
+
+
+class JsonFile:
+    def __init__(self, path: Path, problems: Problems) -> None:
+        self.path, self._problems, self._lines = path, problems, dict[str, list[int]]()
+        try:
+            self.values = json.loads(label_bytes(path))
+        except json.JSONDecodeError as error:
+            raise InputError(f"{path}, line {error.lineno}: {error.msg}; export it again") from None
+        except RecursionError:
+            raise InputError(f"{path} is nested too deeply to be labels; export it again") from None
+
+    def at(self, key: str, index: int) -> AbstractContextManager[None]:
+        """Notes an error with the line on which that item of a list begins."""
+
+        def line() -> int:
+            if key not in self._lines:
+                self._lines[key] = list(self._item_lines(key))
+            return self._lines[key][index] if index < len(self._lines[key]) else 0
+
+        return self._problems.at(self.path, line)
+
+    def _item_lines(self, key: str) -> Iterator[int]:
+        text, decoder = self.path.read_text("utf-8", "replace"), json.JSONDecoder()
+        if opening := re.search(rf'(?<!\\)"{key}"\s*:\s*\[', text):
+            counted, line, end = 0, 1, opening.end()
+            while (gap := _BETWEEN_ITEMS.match(text, end)) and text[gap.end()] != "]":
+                counted, line = gap.end(), line + text.count("\n", counted, gap.end())
+                yield line
+                _, end = decoder.raw_decode(text, counted)
+
+
+def read_xml(path: Path) -> Element:
+    try:
+        return etree.fromstring(label_bytes(path), etree.XMLParser(resolve_entities=False))
+    except etree.XMLSyntaxError as error:
+        raise InputError(
+            f"{path}, line {error.lineno}: {one_line(ValueError(error.msg))}; export it again"
+        ) from None
+
+
+def number(name: str, text: str | None) -> float:
+    try:
+        if math.isfinite(value := float(text or "")):
+            return value
+    except ValueError:
+        pass
+    raise ValueError(f"{name} must be a number, not {(text or '')[:30]!r}")

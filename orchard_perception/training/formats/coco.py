@@ -1,15 +1,22 @@
-"""COCO's instance files, with boxes, polygons or run-length masks."""
+"""COCO's instance files, with boxes, polygons or run-length masks, and their amodal kin."""
 
-from collections import defaultdict
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from pydantic import PositiveInt
+from pydantic import AliasChoices, Field, NonNegativeInt
 
-from orchard_perception.records.errors import InputError
+from orchard_perception.frames.image_files import image_size
 from orchard_perception.records.rle import decode_rle
-from orchard_perception.training.formats.checked import Entry, Name, read_json
-from orchard_perception.training.samples import Dataset, LabelledImage, Shape
+from orchard_perception.training.formats.checked import Entry, JsonFile, Name, checked
+from orchard_perception.training.formats.drawn import Drawn, box_around
+from orchard_perception.training.formats.folder import Folder
+from orchard_perception.training.formats.problems import Problems
+from orchard_perception.training.samples import Dataset, Shape, drawn_mask
+
+_VISIBLE_KEYS = ("visible_mask", "inmodal_seg", "i_segm")
+_WHOLE_KEYS = ("amodal_segmentation", "amodal_mask", "a_segm")
 
 
 class _Category(Entry):
@@ -20,8 +27,8 @@ class _Category(Entry):
 class _Image(Entry):
     id: str
     file_name: str
-    width: PositiveInt
-    height: PositiveInt
+    width: NonNegativeInt = 0
+    height: NonNegativeInt = 0
 
 
 class _Runs(Entry):
@@ -29,63 +36,82 @@ class _Runs(Entry):
     counts: str | list[int]
 
 
+_Segmentation = _Runs | list[list[float]] | None
+
+
 class _Annotation(Entry):
     image_id: str
     category_id: str
-    bbox: tuple[float, float, float, float]
-    segmentation: _Runs | list[list[float]] | None = None
+    bbox: tuple[float, float, float, float] | None = None
+    segmentation: _Segmentation = None
+    visible: _Segmentation = Field(None, validation_alias=AliasChoices(*_VISIBLE_KEYS))
+    whole: _Segmentation = Field(None, validation_alias=AliasChoices(*_WHOLE_KEYS))
 
 
 class _File(Entry):
-    categories: list[_Category]
-    images: list[_Image]
-    annotations: list[_Annotation]
+    categories: list[Any]
+    images: list[Any]
+    annotations: list[Any]
 
 
-def read_coco(path: Path) -> Dataset:
-    """File names count from the file's own folder. Classes without a single label are left out."""
-    coco = read_json(path, _File, "COCO instance")
-    names = {category.id: category.name for category in coco.categories}
-    known, on_image = {image.id for image in coco.images}, defaultdict(list)
-    if len(known) < len(coco.images):
-        raise InputError(f"{path} gives one id to several images; export it again")
-    for number, annotation in enumerate(coco.annotations):
-        if annotation.image_id not in known or annotation.category_id not in names:
-            raise InputError(
-                f"{path}: annotations.{number} names an image or category that is not listed; "
-                "export it again"
-            )
-        on_image[annotation.image_id].append(annotation)
-    if not on_image:
-        raise InputError(f"{path} holds no labels; label some fruit first")
-    used = {annotation.category_id for annotation in coco.annotations}
-    classes = tuple(dict.fromkeys(name for number, name in names.items() if number in used))
-    return Dataset(classes, [_labelled(path, i, on_image[i.id], names) for i in coco.images])
+def read_coco(path: Path, folder: Folder, problems: Problems) -> Dataset:
+    """Categories without a single label are left out."""
+    file = JsonFile(path, problems)
+    coco, names = checked(_File, file.values), {}
+    for index, values in enumerate(coco.categories):
+        with file.at("categories", index):
+            category = checked(_Category, values)
+            names[category.id] = category.name
+    images: dict[str, tuple[Path, Drawn] | None] = {}
+    for index, values in enumerate(coco.images):
+        with file.at("images", index):
+            image = checked(_Image, values)
+            if image.id in images:
+                raise ValueError(f"several images have the id {image.id}; export it again")
+            images[image.id] = None
+            found, size = folder.image(path, image.file_name), (image.width, image.height)
+            images[image.id] = found, Drawn(size if all(size) else image_size(found))
+    # Where visible parts are given, `segmentation` is the whole, also of fruit that nothing hides.
+    is_amodal = any(
+        isinstance(each, dict) and any(map(each.get, _VISIBLE_KEYS)) for each in coco.annotations
+    )
+    for index, values in enumerate(coco.annotations):
+        with file.at("annotations", index):
+            annotation = checked(_Annotation, values)
+            for kind, listed in (("image_id", images), ("category_id", names)):
+                if (given := getattr(annotation, kind)) not in listed:
+                    raise ValueError(f"{kind} {given} is not listed; export it again")
+            if target := images[annotation.image_id]:
+                _draw(target[1], names[annotation.category_id], annotation, is_amodal)
+    labelled = [drawn.on(found) for found, drawn in filter(None, images.values())]
+    used = {label for image in labelled for label in image.labels}
+    return Dataset(tuple(name for name in dict.fromkeys(names.values()) if name in used), labelled)
 
 
-def _labelled(
-    path: Path, image: _Image, annotations: list[_Annotation], names: dict[str, str]
-) -> LabelledImage:
-    file, size = path.parent / image.file_name.replace("\\", "/"), (image.width, image.height)
-    if not file.is_file():
-        raise InputError(f"{file} does not exist; file names count from the folder of {path.name}")
-    boxes = np.array([annotation.bbox for annotation in annotations]).reshape(-1, 4)
-    boxes[:, 2:] += boxes[:, :2]
-    try:
-        if (boxes[:, 2:] < boxes[:, :2]).any():
-            raise ValueError("a box has a negative width or height")
-        shapes = tuple(_shape(annotation.segmentation, size) for annotation in annotations)
-    except ValueError as error:
-        raise InputError(f"{path}, {image.file_name}: {error}; correct that label") from None
-    labels = tuple(names[annotation.category_id] for annotation in annotations)
-    return LabelledImage(file, labels, (boxes / np.tile(size, 2)).clip(0, 1), shapes, size)
+def _draw(drawn: Drawn, label: str, annotation: _Annotation, is_amodal: bool) -> None:
+    main, visible, whole = (
+        _shape(each, drawn.size)
+        for each in (annotation.segmentation, annotation.visible, annotation.whole)
+    )
+    visible, whole = visible or main, whole or (main if is_amodal else None)
+    if annotation.bbox:
+        left, top, width, height = annotation.bbox
+        if min(width, height) < 0:
+            raise ValueError("a box has a negative width or height; correct it")
+        drawn.add(label, (left, top, left + width, top + height), visible, whole)
+    elif mask := drawn_mask(visible or whole, drawn.size):
+        drawn.add(label, box_around(np.reshape(mask.box_xyxy, (2, 2))), visible, whole)
+    else:
+        raise ValueError("the label has neither bbox nor segmentation; correct it")
 
 
-def _shape(given: _Runs | list[list[float]] | None, size: tuple[int, int]) -> Shape | None:
+def _shape(given: _Segmentation, size: tuple[int, int]) -> Shape | None:
     if isinstance(given, _Runs):
         if given.size != size[::-1]:
-            raise ValueError("a mask's size is not the image's")
-        return decode_rle(given.size, given.counts)
+            raise ValueError("a mask's size is not the image's; export it again")
+        decode = partial(decode_rle, given.size, given.counts)
+        decode()  # to find faults now; the pixels of a large set would not fit in memory
+        return [decode]
     if any(len(polygon) % 2 for polygon in given or ()):
-        raise ValueError("a polygon has an odd count of numbers")
-    return [np.reshape(p, (-1, 2)) / size for p in given or () if len(p) >= 6] or None
+        raise ValueError("a polygon has an odd count of numbers; correct it")
+    return [np.array(p).reshape(-1, 2) / size for p in given or () if len(p) >= 6] or None

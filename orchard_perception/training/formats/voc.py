@@ -1,34 +1,39 @@
 """Pascal VOC's files of boxes, one for each image."""
 
 from pathlib import Path
-from xml.etree import ElementTree
 
-import numpy as np
-
-from orchard_perception.frames.image_files import read_image
-from orchard_perception.records.errors import InputError, one_line
-from orchard_perception.records.limits import check_file_size
-from orchard_perception.training.formats.checked import find_image
+from orchard_perception.frames.image_files import image_size
+from orchard_perception.training.formats.checked import number, read_xml
+from orchard_perception.training.formats.drawn import Drawn
+from orchard_perception.training.formats.folder import Folder, plain, split_named, written_path
+from orchard_perception.training.formats.problems import Problems
 from orchard_perception.training.samples import LabelledImage
 
 _EDGES = ("xmin", "ymin", "xmax", "ymax")
 
 
-def read_voc(path: Path) -> LabelledImage:
-    check_file_size(path)
-    try:
-        root = ElementTree.parse(path).getroot()
-        objects = root.findall("object")
-        labels = tuple(each.findtext("name", "").strip() for each in objects)
-        edges = [[float(each.findtext(f"bndbox/{e}", "")) for e in _EDGES] for each in objects]
-        width, height = (int(float(root.findtext(f"size/{n}") or 0)) for n in ("width", "height"))
-        boxes = np.reshape(edges, (-1, 4))
-        if root.tag != "annotation" or not (all(labels) and np.isfinite(boxes).all()):
-            raise ValueError("expected an annotation whose objects have a name and a box")
-    except (ElementTree.ParseError, ValueError, LookupError, OverflowError) as error:
-        raise InputError(f"{path}: {one_line(error)}; give a Pascal VOC file") from None
-    image = find_image(path, root.findtext("filename", "").strip())
-    if min(width, height) <= 0:  # as some tools save it
-        height, width = read_image(image).shape[:2]
-    corners = np.sort(boxes.reshape(-1, 2, 2), 1) / (width, height)
-    return LabelledImage(image, labels, corners.reshape(-1, 4).clip(0, 1), size=(width, height))
+def read_voc(path: Path, folder: Folder, problems: Problems) -> LabelledImage:
+    root = read_xml(path)
+    named = written_path(root.findtext("filename", ""))
+    # The name inside is often stale, after files were renamed.
+    image = folder.image(
+        path, path.stem + (named.suffix or ".jpg"), *[str(named)] * bool(named.name)
+    )
+    width, height = (int(number(n, root.findtext(f"size/{n}") or "0")) for n in ("width", "height"))
+    drawn = Drawn((width, height) if min(width, height) > 0 else image_size(image))
+    for fruit in root.iterchildren("object"):
+        with problems.at(path, fruit.sourceline):
+            left, top, right, bottom = (number(e, fruit.findtext(f"bndbox/{e}")) for e in _EDGES)
+            drawn.add(fruit.findtext("name", "").strip(), (left, top, right, bottom))
+    return drawn.on(image)
+
+
+def listed_splits(folder: Folder) -> dict[str, str]:
+    """The split of each name in ImageSets. In trainval.txt, val.txt has the last word."""
+    lists = [f for f in folder.with_suffix(".txt") if "imagesets" in folder.folders_of(f)]
+    lists = [file for file in lists if plain(file.stem).isalpha() and split_named(file.stem)]
+    return {
+        plain(written_path(line).name): split_named(file.stem)
+        for file in sorted(lists, key=lambda file: split_named(file.stem) != "train")
+        for line in file.read_text("utf-8-sig", "replace").splitlines()
+    }

@@ -1,0 +1,72 @@
+"""Masks for boxes, from the weights that a run starts with, so that tuning keeps their outlines."""
+
+import numpy as np
+
+from orchard_perception.fruit.cutting import cut_masks
+from orchard_perception.inference import centers
+from orchard_perception.inference.detector import Detector
+from orchard_perception.inference.inputs import fit
+from orchard_perception.inference.options import DetectorOptions
+from orchard_perception.inference.weights import Weights
+from orchard_perception.records.frame import Frame
+from orchard_perception.records.mask import Mask
+from orchard_perception.survey.options import SurveyOptions
+from orchard_perception.survey.surveyor import Surveyor
+from orchard_perception.training.samples import Masker
+
+_LEAST_FILL = 0.25  # of its box; with less, the network has not understood that fruit
+_NO_OUTLINE = -9.0  # as a log diameter
+
+
+def fruit_masker(start: Weights | None, input_px: int | None) -> Masker:
+    """OrchardNet tells skin from leaves in any box, so it serves the other models too."""
+    options = DetectorOptions(model="orchardnet", engine="eager", input_px=input_px)
+    own = start if start and start.card.model == options.model else None
+    detector = Detector(options, weights=own)
+
+    def masks(color: np.ndarray, boxes_xyxy: np.ndarray) -> list[Mask]:
+        frame = Frame(color)
+        _, pixels = detector.engine(*detector.network_inputs(frame))
+        scale = np.divide(frame.size, fit(*frame.size, detector.card.input_px)[0])
+        rows = np.zeros((len(boxes_xyxy), 2 + centers.FIELDS))
+        rows[:, :4], rows[:, 8] = boxes_xyxy / np.tile(scale, 2), _NO_OUTLINE
+        rows[:, 6:8] = rows[:, :2]
+        found, _ = centers.masks_of(pixels[0].contiguous().numpy(), rows, scale, frame.size)
+        return _first_plausible(
+            boxes_xyxy, found, cut_masks(frame, boxes_xyxy), ellipses(color, boxes_xyxy)
+        )
+
+    return masks
+
+
+def crown_masker(start: Weights) -> Masker:
+    surveyor = Surveyor(SurveyOptions(model="la_dpv3", engine="eager"), start)
+
+    def masks(color: np.ndarray, boxes_xyxy: np.ndarray) -> list[Mask]:
+        usual_px = max(float(np.median(boxes_xyxy[:, 2:] - boxes_xyxy[:, :2])), 8)
+        crowns, _ = surveyor.process(color, surveyor.options.crown_width_m / usual_px)
+        discs = ellipses(color, boxes_xyxy)
+        found = [Mask.trimmed(d.pixels & (crowns[d.window] > 0), d.left, d.top) for d in discs]
+        return _first_plausible(boxes_xyxy, found, discs)
+
+    return masks
+
+
+def ellipses(color: np.ndarray, boxes_xyxy: np.ndarray) -> list[Mask]:
+    size, masks = np.array(color.shape[1::-1]), []
+    for box in boxes_xyxy:
+        corner = box[:2].round().clip(0, size - 1).astype(int)
+        xs, ys = (
+            (np.arange(side) + 0.5) * 2 / side - 1
+            for side in (box[2:].round().astype(int) - corner).clip(1)
+        )
+        masks.append(Mask.trimmed(xs**2 + ys[:, None] ** 2 <= 1, *corner.tolist()))
+    return masks
+
+
+def _first_plausible(boxes_xyxy: np.ndarray, *choices: list[Mask]) -> list[Mask]:
+    least_px = _LEAST_FILL * (boxes_xyxy[:, 2:] - boxes_xyxy[:, :2]).prod(1)
+    return [
+        next((mask for mask in masks if mask.area_px > least), masks[-1])
+        for least, *masks in zip(least_px, *choices, strict=True)
+    ]
