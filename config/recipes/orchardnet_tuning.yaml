@@ -6,7 +6,7 @@ early_crop_px: 224
 early_share: 0.8
 batch_size: 12
 epochs: 400
-learning_rate: 0.001
+learning_rate: 0.002
 backbone_rate_share: 0.5
 warmup_share: 0.03
 momentum: 0.9

@@ -4,7 +4,7 @@ tunes: true
 crop_px: 224
 feature_reuse: 4
 epochs: 400
-learning_rate: 0.001
+learning_rate: 0.002
 warmup_share: 0.03
 momentum: 0.9
 weight_decay: 0.05

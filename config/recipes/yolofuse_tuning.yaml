@@ -5,7 +5,7 @@ crop_px: 384
 early_crop_px: 256
 early_share: 0.8
 epochs: 200
-learning_rate: 0.001
+learning_rate: 0.0015
 warmup_share: 0.03
 momentum: 0.9
 weight_decay: 0.05

@@ -1,7 +1,6 @@
 """A whole training run: from data sets to a weights file."""
 
 import math
-import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
@@ -24,7 +23,7 @@ from orchard_perception.training.aerial.scenes import Scenes
 from orchard_perception.training.batches import Batch, Batches
 from orchard_perception.training.calibration import activation_ranges
 from orchard_perception.training.feature_cache import FeatureCache
-from orchard_perception.training.feeding import Feeder
+from orchard_perception.training.feeding import Feeder, worker_count
 from orchard_perception.training.formats.folder import SHEET
 from orchard_perception.training.overview import describe, sample_sheet
 from orchard_perception.training.own_masks import fruit_masker
@@ -33,7 +32,7 @@ from orchard_perception.training.run_folder import CHECKPOINT, REPORT, WEIGHTS, 
 from orchard_perception.training.samples import Dataset
 from orchard_perception.training.schedule import Schedule
 from orchard_perception.training.splits import Split
-from orchard_perception.training.starting import fitted_recipe, starting_network
+from orchard_perception.training.starting import fitted_recipe, relearnt_layers, starting_network
 from orchard_perception.training.team import Team, is_leader, joined_team
 from orchard_perception.training.trainer import Trainer
 from orchard_perception.training.validation import Scores, validate
@@ -41,7 +40,6 @@ from orchard_perception.training.validation import Scores, validate
 Data = Dataset | Scenes
 _SAVE_EVERY_S = 20
 _CALIBRATION_BATCHES = 12
-_MOST_WORKERS = 8
 
 
 @dataclass(frozen=True)
@@ -130,7 +128,10 @@ class _Run:
                 job.say(line)
             write_image(job.folder / SHEET, sample_sheet(data.train, masker))
             job.say(f"wrote {job.folder / SHEET}; check the labels in it")
-        self._trainer = Trainer(starting_network(self._card, recipe, job.start), recipe, team)
+        network = starting_network(self._card, recipe, job.start)
+        self._trainer = Trainer(
+            network, recipe, team, relearnt_layers(self._card, recipe, job.start)
+        )
         if state:
             self._trainer.resume(state)
             job.say(f"resuming at step {self.history.steps}")
@@ -141,11 +142,7 @@ class _Run:
     def learn(self) -> bool:
         """Whether it came to its end without diverging."""
         history, team, saved_s = self.history, self._team, self.history.seconds
-        cores = len(os.sched_getaffinity(0)) // int(os.getenv("LOCAL_WORLD_SIZE", "1"))
-        workers = min(
-            max(cores - 1 if team.device.type == "cuda" else cores // 6, 1), _MOST_WORKERS
-        )
-        with closing(Feeder(self._batches.at, workers, team.size)) as feeder:
+        with closing(Feeder(self._batches.at, worker_count(team.device), team.size)) as feeder:
 
             def own_batch(number: int, side: int) -> Batch:
                 started = time.monotonic()

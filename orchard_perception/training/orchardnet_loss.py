@@ -16,7 +16,7 @@ from orchard_perception.training.yolofuse_loss import complete_iou
 
 _CORE = 0.22  # cells this near a box's centre, as a share of its sides, answer for its fruit
 _LEAST_CORE_PX = 0.72 * FRUIT_STRIDE  # reaches at least one cell
-_BOX_GAIN, _OUTLINE_GAIN, _SKIN_GAIN, _VOTE_GAIN = 2.5, 2.0, 2.0, 1.5
+_BOX_GAIN, _CLASS_GAIN, _OUTLINE_GAIN, _SKIN_GAIN, _VOTE_GAIN = 2.5, 2.0, 2.0, 2.0, 1.5
 
 
 def orchardnet_loss(outputs: list[Tensor], batch: Batch) -> Tensor:
@@ -43,6 +43,9 @@ def _fruit_loss(maps: Tensor, batch: Batch) -> Tensor:
     quality[image, targets[fruit, 1].long(), row, column] = overlap.detach().clamp(0.1).sqrt()
     loss = cross_entropy(maps[:, 9:], quality, reduction="sum") / max(len(fruit), 8)
     loss = loss + _BOX_GAIN * (weights * (1 - overlap)).sum() / total
+    # The scores alone teach classes slowly, since most of their error is about where fruit are.
+    confusion = functional.cross_entropy(chosen[:, 9:], targets[fruit, 1].long(), reduction="none")
+    loss = loss + _CLASS_GAIN * (weights * confusion).sum() / total
 
     outlines = maps.new_tensor(np.array([outline_target(w) for w in batch.wholes]).reshape(-1, 5))[
         fruit

@@ -68,6 +68,12 @@ def starting_network(card: ModelCard, recipe: Recipe, start: Weights | None) -> 
     return network
 
 
+def relearnt_layers(card: ModelCard, recipe: Recipe, start: Weights | None) -> tuple[str, ...]:
+    """Those that must now tell apart what they have never had to."""
+    is_new = recipe.tunes and start and len(card.classes) > 1 and card.classes != start.card.classes
+    return tuple(_CLASS_LAYERS.get(card.model, ()))[:1] if is_new else ()
+
+
 def _for_classes(
     old: Tensor, fresh: Tensor, shared: int, each: int, before: ModelCard, after: ModelCard
 ) -> Tensor:
@@ -75,7 +81,9 @@ def _for_classes(
     old = old.unflatten(0, (-1, shared + each * len(before.classes)))
     new = fresh.clone().unflatten(0, (len(old), -1))
     new[:, :shared] = old[:, :shared]
-    for number, name in enumerate(after.classes):
+    # YOLOfuse's lone class has learnt only to be certain, which would take long to undo.
+    is_lone = after.model == "yolofuse" and len(before.classes) == 1 < len(after.classes)
+    for number, name in enumerate(() if is_lone else after.classes):
         if name in before.classes or not isinstance(after.architecture, FieldArchitecture):
             source = before.classes.index(name) if name in before.classes else 0
             first, to = shared + each * source, shared + each * number

@@ -15,6 +15,8 @@ from orchard_perception.training.recipe import Recipe
 from orchard_perception.training.run_folder import State
 from orchard_perception.training.team import Team
 
+_HURRY = 8
+
 
 def _optimizer(recipe: Recipe, groups: list[dict[str, Any]]) -> torch.optim.Optimizer:
     if recipe.optimizer == "sgd":
@@ -25,7 +27,10 @@ def _optimizer(recipe: Recipe, groups: list[dict[str, Any]]) -> torch.optim.Opti
 
 
 class Trainer:
-    def __init__(self, network: nn.Module, recipe: Recipe, team: Team) -> None:
+    def __init__(
+        self, network: nn.Module, recipe: Recipe, team: Team, hurried: tuple[str, ...] = ()
+    ) -> None:
+        """Layers whose names start with one of `hurried` learn faster than the rest."""
         self._recipe, self._team = recipe, team
         self._network = network.to(team.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         self.average = copy.deepcopy(self._network).eval()
@@ -36,6 +41,7 @@ class Trainer:
         kinds = defaultdict(list)
         for name, parameter in self._network.named_parameters():
             share = recipe.backbone_rate_share if name.startswith("backbone") else 1
+            share *= _HURRY if name.startswith(hurried) else 1
             if parameter.requires_grad:
                 kinds[share, recipe.weight_decay * (parameter.ndim > 1)].append(parameter)
         groups = [

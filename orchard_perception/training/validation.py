@@ -22,7 +22,7 @@ from orchard_perception.training.coco_scores import SCORE_FLOOR, Matches
 from orchard_perception.training.samples import Dataset, frame_of
 
 Item = TypeVar("Item")
-_MOST_IMAGES, _LEAST_IMAGES = 200, 2
+_MOST_IMAGES, _LEAST_IMAGES, _LEAST_PIECES = 200, 6, 2
 _PIECE_PX = 1024
 _WORST = 6
 
@@ -44,10 +44,10 @@ def validate(weights: Weights, data: Dataset | Scenes, count: int, limit_s: floa
     return _of_scenes(weights, data, count, limit_s)
 
 
-def _chosen(items: Sequence[Item], count: int, limit_s: float) -> Iterator[Item]:
+def _chosen(items: Sequence[Item], least: int, count: int, limit_s: float) -> Iterator[Item]:
     order, deadline = np.random.default_rng(0).permutation(len(items)), time.monotonic() + limit_s
     for done, index in enumerate(order[: count or _MOST_IMAGES]):
-        if not count and done >= _LEAST_IMAGES and time.monotonic() > deadline:
+        if not count and done >= least and time.monotonic() > deadline:
             return
         yield items[index]
 
@@ -56,7 +56,7 @@ def _of_fruit(weights: Weights, data: Dataset, count: int, limit_s: float) -> Sc
     options = DetectorOptions(model=weights.card.model, engine="eager", min_score=SCORE_FLOOR)
     detector, results, shown = Detector(options, weights=weights), [], []
     with_masks = data.has_masks and weights.card.architecture.gives_masks
-    for image in _chosen(data.images, count, limit_s):
+    for image in _chosen(data.images, _LEAST_IMAGES, count, limit_s):
         sample = image.load(data.classes)
         frame = frame_of(sample.color, sample.depth_m)
         labels = tuple(data.classes[index] for index in sample.class_ids)
@@ -96,7 +96,7 @@ def _of_scenes(weights: Weights, data: Scenes, count: int, limit_s: float) -> Sc
         ranked.append((wrong.mean(), caption, draw_errors(scene.color, wrong)))
         return classes, trees
 
-    pieces = _chosen(list(_pieces(data.images)), count, limit_s)
+    pieces = _chosen(list(_pieces(data.images)), _LEAST_PIECES, count, limit_s)
     figures = evaluate_scenes(surveyor, data.classes, pieces, find_and_draw)
     fitness = np.mean([figures[n] for n in ("crown IoU", "tree F1", "mean IoU") if n in figures])
     worst = [entry[1:] for entry in sorted(ranked, key=lambda entry: -entry[0])[:_WORST]]

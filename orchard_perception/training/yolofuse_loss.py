@@ -8,7 +8,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits as cross_entrop
 
 from orchard_perception.records.architecture import STRIDES, YolofuseArchitecture
 
-_BOX_GAIN, _CLASS_GAIN = 0.05, 0.02
+_BOX_GAIN, _ONE_CLASS_GAIN, _CLASSES_GAIN = 0.05, 0.02, 0.1
 _OBJECTNESS_GAINS = (2.4, 0.6, 0.24)
 _ANCHOR_RATIO_LIMIT = 3.0
 
@@ -52,7 +52,8 @@ def detection_loss(
             )
             classes = torch.eye(chosen.shape[1] - 5).to(chosen)[targets[fruit, 1].long()]
             loss = loss + _BOX_GAIN * (1 - overlap).mean()
-            loss = loss + _CLASS_GAIN * cross_entropy(chosen[:, 5:], classes)
+            class_gain = _CLASSES_GAIN if classes.shape[1] > 1 else _ONE_CLASS_GAIN
+            loss = loss + class_gain * cross_entropy(chosen[:, 5:], classes)
             _, count, rows, columns = quality.shape
             flat = ((image * count + anchor) * rows + cells[:, 1]) * columns + cells[:, 0]
             quality.view(-1).scatter_reduce_(0, flat, overlap.detach(), "amax")

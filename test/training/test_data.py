@@ -1,3 +1,4 @@
+from contextlib import closing
 from dataclasses import replace
 
 import cv2
@@ -13,6 +14,7 @@ from orchard_perception.training import batches as batching
 from orchard_perception.training.augment import affine_crop
 from orchard_perception.training.batches import Batches
 from orchard_perception.training.dataset import read_datasets
+from orchard_perception.training.feeding import Feeder
 from orchard_perception.training.recipe import Recipe
 from orchard_perception.training.samples import Dataset
 
@@ -89,3 +91,11 @@ def test_real_depth_reaches_the_batches_in_its_fruits_place(discs):
     on_fruit = batch.depth[(color[..., 0] - color[..., 1] > 100) & (batch.depth > 0)]
     assert len(batch.depth) == 6
     assert np.median(on_fruit) == pytest.approx(encode_depth(np.array([0.5]))[0], abs=1)
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_batches_made_ahead_are_the_ones_asked_for(discs, workers):
+    batches = Batches(read_datasets([discs], "train"), Recipe(input_px=64, batch_size=2))
+    with closing(Feeder(batches.at, workers, 2)) as feeder:
+        for asked in ((1, 64), (3, 64), (5, 96), (0, 96)):
+            assert np.array_equal(feeder.at(*asked).color, batches.at(*asked).color)

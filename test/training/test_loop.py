@@ -65,7 +65,7 @@ def test_boxes_of_two_classes_tune_a_model_that_runs_on_the_default_engine(discs
     (discs / "data.yaml").write_text("names: [ripe, '<unripe>']")
     outlined, data = read_datasets([discs], "train"), read_for_training([discs])
     boxed = replace(data.train, images=[replace(i, shapes=()) for i in data.train.images])
-    recipe = LEARNING | {"model": model, "steps": 60}
+    recipe = LEARNING | {"model": model, "steps": 60, "tunes": True}
     card = train(replace(data, train=boxed), tmp_path, {"start": shipped(model)}, **recipe).card
     settings = Settings(model=model, weights=str(tmp_path / "weights.safetensors"), crop="pear")
     _, scores = evaluate_images(settings, outlined, outlined.images)
@@ -212,7 +212,6 @@ def test_cross_validation_scores_each_image_once_and_never_trains_on_it(discs, t
     ("model", "layer", "rows"),
     [
         ("orchardnet", "fruit.1.bias", [*range(10), 9]),
-        ("yolofuse", "heads.1.bias", [a * 6 + i for a in range(3) for i in (0, 1, 2, 3, 4, 5, 5)]),
         ("dabamnet", "head.1.bias", [0, 1, 1]),
     ],
 )
