@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -25,6 +26,7 @@ from orchard_perception.survey.crowns import find_trees
 from orchard_perception.training.aerial.composing import Parts, compose
 from orchard_perception.training.aerial.evaluation import crown_scores, evaluate_scenes
 from orchard_perception.training.aerial.reading import read_scenes
+from orchard_perception.training.formats.mask_values import UNLABELLED
 
 
 def excess_green(scene):
@@ -33,6 +35,11 @@ def excess_green(scene):
     index = ((2 * green - red - blue + 1) * 127).clip(0, 255).astype(np.uint8)
     crown = cv2.threshold(cv2.medianBlur(index, 5), 0, 1, cv2.THRESH_OTSU)[1]
     return crown, find_trees(crown - np.float32(0.5), None, scene.crown_px)
+
+
+def cut_by_edge(labels: np.ndarray) -> np.ndarray:
+    edge = np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]])
+    return np.isin(labels, edge) & (labels > 0)
 
 
 def scores() -> None:
@@ -47,6 +54,10 @@ def scores() -> None:
             compose(rng, parts, 512, 36, rng.uniform(0.8, 1)) for _ in range(30)
         ],
     }
+    sets["The same rows, without the trees that the image's edge cuts"] = [
+        replace(scene, labels=np.where(cut_by_edge(scene.labels), UNLABELLED, scene.labels))
+        for scene in list(sets.values())[-1]
+    ]
     ours = {way: Surveyor(Settings(model="la_dpv3", splitting=way)) for way in ("cores", "mixture")}
     for title, scenes in sets.items():
         heading(title)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sysconfig
 import venv
@@ -22,6 +23,20 @@ ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**30)}
 
 def prepare() -> None:
     """Installs, trains and exports whatever is missing."""
+    _install()
+    _run("prepare")
+
+
+def tune(data: Path, minutes: float, folder: Path) -> tuple[int, float, dict[str, list]]:
+    """Its epochs, its seconds, and what it then finds in each validation image."""
+    _install()
+    copy = shutil.copytree(data, folder / "data")  # it leaves caches among the labels
+    for each in (copy, *copy.rglob("*")):
+        each.chmod(0o755)
+    return json.loads(_run("tune", str(copy), str(minutes)).splitlines()[-1])
+
+
+def _install() -> None:
     if not (HOME / "installed").exists():
         venv.create(HOME / "venv", with_pip=True, symlinks=True)
         # Borrowing our torch and OpenVINO spares gigabytes, and both sides get one runtime.
@@ -31,7 +46,6 @@ def prepare() -> None:
         subprocess.run(install, check=True)
         _write_data()
         (HOME / "installed").touch()
-    _run("prepare")
 
 
 def measure(colors: list[np.ndarray], fruit: int) -> dict[str, list]:

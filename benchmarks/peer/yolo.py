@@ -1,4 +1,4 @@
-"""YOLO26n-seg, in the peer's environment: `yolo.py prepare` or `yolo.py time FRAMES.npy FRUIT`."""
+"""YOLO26n, in the peer's environment: `prepare`, `time FRAMES.npy FRUIT` or `tune DATA MINUTES`."""
 
 import json
 import os
@@ -79,8 +79,30 @@ def measure(frames: np.ndarray, fruit: int) -> dict[str, list]:
     return best
 
 
+def tune(data: Path, minutes: float) -> tuple[int, float, dict[str, list]]:
+    """Small batches, and no validation on the way, give it the most steps in its time."""
+    model, started = YOLO("yolo26n.yaml"), time.monotonic()
+    model.add_callback("on_train_epoch_start", lambda _: torch.set_num_threads(os.cpu_count()))
+    model.train(
+        data=data / "data.yaml",
+        time=minutes / 60,
+        imgsz=480,
+        batch=4,
+        nbs=4,
+        val=False,
+        plots=False,
+        amp=False,
+        project=data,
+    )
+    seconds, epochs = time.monotonic() - started, model.trainer.epoch + 1
+    results = model(data / "images" / "val", imgsz=480, conf=0.005, stream=True, verbose=False)
+    return epochs, seconds, {Path(each.path).name: each.boxes.data.tolist() for each in results}
+
+
 if __name__ == "__main__":
     if sys.argv[1] == "prepare":
         prepare()
+    elif sys.argv[1] == "tune":
+        print(json.dumps(tune(Path(sys.argv[2]), float(sys.argv[3]))))
     else:
         print(json.dumps(measure(np.load(sys.argv[2]), int(sys.argv[3]))))

@@ -50,7 +50,8 @@ class Detector:
         self.engine = engine or open_engine(
             weights, options, 1 + (self._use_depth and expect_depth)
         )
-        self._decoder.warm_up()
+        if options.engine != "eager":  # which is for scoring, and compiles only what it uses
+            self._decoder.warm_up()
 
     def set_thresholds(self, options: DetectorOptions) -> None:
         self._decoder = Decoder(self.card, options)

@@ -15,14 +15,14 @@ from orchard_perception.training.augment import affine_crop, random_zoom, recolo
 from orchard_perception.training.covering import Cover, cover_fruit, cut_covers, with_wholes
 from orchard_perception.training.made_up_depth import invent_depth, random_faults
 from orchard_perception.training.recipe import Recipe
-from orchard_perception.training.samples import Dataset, Masker, Sample, warp_mask
+from orchard_perception.training.samples import Dataset, Masker, Sample, scaled_mask
 from orchard_perception.training.synthetic import fruitless_scene, simulated_walls, with_post
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 # Loading a photo costs more than cropping it, so steps draw on a pool that slides through the set.
-_POOL_PIXELS, _FIRST_POOL = 240_000_000, 24
+_POOL_PIXELS, _FIRST_POOL = 140_000_000, 24
 _LEAST_DEPTH_SHARE = 0.75  # where the data has real depth
 
 
@@ -126,9 +126,8 @@ class Batches:
         small = Sample(shrink(sample.color, resized), boxes, sample.class_ids, depth_m)
         if not self._with_masks:
             return small, []
-        matrix = np.column_stack([np.diag(scale), scale / 2 - 0.5])
-        masks = tuple(warp_mask(mask, matrix) for mask in sample.masks)
-        wholes = tuple(whole and warp_mask(whole, matrix) for whole in sample.wholes)
+        masks = tuple(scaled_mask(mask, scale) for mask in sample.masks)
+        wholes = tuple(whole and scaled_mask(whole, scale) for whole in sample.wholes)
         small = with_wholes(replace(small, masks=masks, wholes=wholes))
         rng = np.random.default_rng(index)
         return small, cut_covers(rng, small) if self._options.covered_share else []

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from orchard_perception.fruit.cutting import cut_masks
-from orchard_perception.inference import centers
+from orchard_perception.inference import centers, torch_steps
 from orchard_perception.inference.detector import Detector
 from orchard_perception.inference.inputs import fit
 from orchard_perception.inference.options import DetectorOptions
@@ -12,7 +11,7 @@ from orchard_perception.records.frame import Frame
 from orchard_perception.records.mask import Mask
 from orchard_perception.survey.options import SurveyOptions
 from orchard_perception.survey.surveyor import Surveyor
-from orchard_perception.training.samples import Masker
+from orchard_perception.training.samples import Masker, scaled_mask
 
 _LEAST_FILL = 0.25  # of its box; with less, the network has not understood that fruit
 _NO_OUTLINE = -9.0  # as a log diameter
@@ -27,14 +26,15 @@ def fruit_masker(start: Weights | None, input_px: int | None) -> Masker:
     def masks(color: np.ndarray, boxes_xyxy: np.ndarray) -> list[Mask]:
         frame = Frame(color)
         _, pixels = detector.engine(*detector.network_inputs(frame))
-        scale = np.divide(frame.size, fit(*frame.size, detector.card.input_px)[0])
+        resized, _ = fit(*frame.size, detector.card.input_px)
+        scale = np.divide(frame.size, resized)
         rows = np.zeros((len(boxes_xyxy), 2 + centers.FIELDS))
         rows[:, :4], rows[:, 8] = boxes_xyxy / np.tile(scale, 2), _NO_OUTLINE
         rows[:, 6:8] = rows[:, :2]
-        found, _ = centers.masks_of(pixels[0].contiguous().numpy(), rows, scale, frame.size)
-        return _first_plausible(
-            boxes_xyxy, found, cut_masks(frame, boxes_xyxy), ellipses(color, boxes_xyxy)
-        )
+        # Cut at the network's size, since a phone's would take gigabytes.
+        small, _ = torch_steps.masks_of(pixels[0], rows, np.ones(2), resized)
+        found = [scaled_mask(mask, scale).within(frame.size) for mask in small]
+        return _or_else(found, ellipses(color, boxes_xyxy), boxes_xyxy)
 
     return masks
 
@@ -47,7 +47,7 @@ def crown_masker(start: Weights) -> Masker:
         crowns, _ = surveyor.process(color, surveyor.options.crown_width_m / usual_px)
         discs = ellipses(color, boxes_xyxy)
         found = [Mask.trimmed(d.pixels & (crowns[d.window] > 0), d.left, d.top) for d in discs]
-        return _first_plausible(boxes_xyxy, found, discs)
+        return _or_else(found, discs, boxes_xyxy)
 
     return masks
 
@@ -64,9 +64,7 @@ def ellipses(color: np.ndarray, boxes_xyxy: np.ndarray) -> list[Mask]:
     return masks
 
 
-def _first_plausible(boxes_xyxy: np.ndarray, *choices: list[Mask]) -> list[Mask]:
+def _or_else(found: list[Mask], others: list[Mask], boxes_xyxy: np.ndarray) -> list[Mask]:
     least_px = _LEAST_FILL * (boxes_xyxy[:, 2:] - boxes_xyxy[:, :2]).prod(1)
-    return [
-        next((mask for mask in masks if mask.area_px > least), masks[-1])
-        for least, *masks in zip(least_px, *choices, strict=True)
-    ]
+    triples = zip(found, others, least_px, strict=True)
+    return [mask if mask.area_px > least else other for mask, other, least in triples]

@@ -161,6 +161,10 @@ def warp_mask(mask: Mask, matrix: np.ndarray) -> Mask:
     return Mask.trimmed(levels > 127, *low.tolist())
 
 
+def scaled_mask(mask: Mask, scale: np.ndarray) -> Mask:
+    return warp_mask(mask, np.column_stack([np.diag(scale), scale / 2 - 0.5]))
+
+
 def _visible_part(whole: Mask, skin: Mask) -> Mask:
     """No label says what is hidden, so that is judged by colour."""
     seen = Mask.trimmed(whole.pixels & skin.over(whole.box_xyxy), whole.left, whole.top)
