@@ -47,5 +47,5 @@ test: setup
 	$(RUN) $(BIN)/pytest $(DDS_TESTS)
 
 bench: setup
-	for name in $${ONLY:-speed node versus locating models mapping closed_loop aerial}; do \
+	for name in $${ONLY:-speed node versus locating models mapping closed_loop lengths aerial}; do \
 		$(RUN) $(BIN)/python benchmarks/$$name.py || exit; done

@@ -3,19 +3,16 @@
 aerial.py [scores|engines|mosaics ...]
 """
 
-import subprocess
 import sys
 import tempfile
-import time
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import cv2
 import numpy as np
-import psutil
 import rasterio
-from common import DATA, heading, median_ms, table
+from common import DATA, heading, median_ms, run_command, table
 from rasterio.transform import from_origin
 from rasterio.windows import Window
 
@@ -104,25 +101,8 @@ def mosaics() -> None:
                 for top in range(0, side, 1024):
                     strip = np.tile(patch, side // 1024 + 1)[:, : side - top, :side]
                     mosaic.write(strip, window=Window(0, top, side, strip.shape[1]))
-            command = [
-                sys.executable,
-                "-m",
-                "orchard_perception.cli.main",
-                "survey",
-                path,
-                "--out",
-                folder,
-            ]
-            started = time.perf_counter()
-            with subprocess.Popen(
-                command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
-            ) as run:
-                peak = 0
-                while run.poll() is None:
-                    peak = max(peak, psutil.Process(run.pid).memory_info().rss)
-                    time.sleep(0.05)
-                found = run.communicate()[0].split(", wrote")[0]
-            rows.append((side, time.perf_counter() - started, peak // 10**6, found))
+            seconds, memory_mb, output = run_command("survey", path, "--out", folder)
+            rows.append((side, seconds, memory_mb, output.split(", wrote")[0]))
     table(("side (px)", "seconds", "memory (MB)", "found"), rows[1:])
 
 

@@ -2,11 +2,14 @@
 
 import os
 import platform
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 from orchard_perception.api import Detections
 from orchard_perception.cli.shared import print_table
@@ -16,6 +19,7 @@ from orchard_perception.records.process import keep_freed_memory
 from orchard_perception.simulation.render import TrueFruit
 
 DATA = Path(os.getenv("ORCHARD_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
+ORCHARD = [sys.executable, "-m", "orchard_perception.cli.main"]
 
 # Those that keep up with a camera on two cores. The long benchmarks run only these.
 QUICK_MODELS = ("yolofuse", "orchardnet")
@@ -42,6 +46,17 @@ def median_ms(work: Callable[[], object], repeats: int = 30) -> float:
         work()
         times.append(time.perf_counter() - started)
     return 1000 * float(np.median(times))
+
+
+def run_command(*arguments: object) -> tuple[float, int, str]:
+    """Its seconds, its most memory in MB, and its output."""
+    started, peak, command = time.perf_counter(), 0, [*ORCHARD, *map(str, arguments)]
+    with psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as run:
+        while run.poll() is None:
+            peak = max(peak, run.memory_info().rss)
+            time.sleep(0.02)
+        assert run.returncode == 0, f"{command} failed"
+        return time.perf_counter() - started, peak // 10**6, run.stdout.read().decode()
 
 
 def true_detections(truth: list[TrueFruit], masks: bool = True, amodal: bool = False) -> Detections:

@@ -1,4 +1,4 @@
-"""The node at 30 Hz while faults come one after another, and then idle. Give the minutes to run."""
+"""The node at 30 Hz while faults come one after another, then idle: season.py [MINUTES [MODEL]]."""
 
 import subprocess
 import sys
@@ -27,9 +27,9 @@ RATE_HZ, FAULT_S, CALM_S, HOUR_NS = 30, 2, 3, 3600 * 10**9
 class CheckedCamera(Camera):
     """Compares each result with what the Python API gives for the frame of that stamp."""
 
-    def __init__(self, executor, shot) -> None:
+    def __init__(self, executor, shot, model: str) -> None:
         super().__init__(executor, shot)
-        self.pipeline, self.expected = Pipeline(Settings(camera="realsense")), {}
+        self.pipeline, self.expected = Pipeline(Settings(model=model, camera="realsense")), {}
         self.results = self.wrong = self.newest_ns = 0
         self.show(shot)
 
@@ -85,31 +85,32 @@ def faults(camera: CheckedCamera, usual) -> dict:
     }
 
 
-def main(minutes: float) -> None:
-    heading(f"{minutes:g} minutes of faults at {RATE_HZ} Hz, 1280x720")
+def main(minutes: str = "60", model: str = "orchardnet") -> None:
+    heading(f"{model}: {minutes} minutes of faults at {RATE_HZ} Hz, 1280x720")
     usual, recoveries, memory_mb = next(Drive(seed=903).shots()), defaultdict(list), []
     with (
         ros_executor([]) as executor,
-        started(plan("yolofuse", {"camera": "realsense"}), log=subprocess.DEVNULL) as nodes,
+        started(plan(model, {"camera": "realsense"}), log=subprocess.DEVNULL) as nodes,
     ):
-        camera, process = CheckedCamera(executor, usual), psutil.Process(nodes["yolofuse"].pid)
+        camera, process = CheckedCamera(executor, usual, model), psutil.Process(nodes[model].pid)
 
         def recover() -> float:
             camera.show(usual)
             ended_ns = time.time_ns()
             while not ended_ns < camera.newest_ns < time.time_ns():
-                assert nodes["yolofuse"].poll() is None, "the node has failed"
+                assert nodes[model].poll() is None, "the node has failed"
                 camera.run(RATE_HZ, 1)
             return (time.time_ns() - ended_ns) / 1e9
 
         recover()
-        every_fault, end = faults(camera, usual), time.monotonic() + 60 * minutes
+        every_fault, end = faults(camera, usual), time.monotonic() + 60 * float(minutes)
         while time.monotonic() < end:
             for name, fault in every_fault.items():
                 fault()
                 recoveries[name].append(recover())
                 camera.run(RATE_HZ, CALM_S * RATE_HZ)
             memory_mb.append(process.memory_info().rss / 1e6)
+            print(f"round {len(memory_mb)}: {memory_mb[-1]:.0f} MB", file=sys.stderr)
         spin_until(executor, time.monotonic() + 1)
         process.cpu_percent()
         spin_until(executor, time.monotonic() + 10)
@@ -125,4 +126,4 @@ def main(minutes: float) -> None:
 
 
 if __name__ == "__main__":
-    main(float(sys.argv[1]) if sys.argv[1:] else 60)
+    main(*sys.argv[1:])

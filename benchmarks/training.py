@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import peer
-from common import DATA, heading, table
+from common import DATA, ORCHARD, heading, table
 
 from orchard_perception.api import Detections, Settings
 from orchard_perception.cli.shared import print_scores
@@ -26,7 +26,7 @@ HEADS = "seconds", "first step (s)", "steps", "waited (%)", "memory (MB)"
 
 
 def train(model: str, data: Path, minutes: float, out: Path) -> tuple:
-    command = [sys.executable, "-m", "orchard_perception.cli.main", "train", "--model", model]
+    command = [*ORCHARD, "train", "--model", model]
     command += ["--data", data, "--minutes", str(minutes), "--out", out]
     started = time.monotonic()
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as run:

@@ -19,7 +19,7 @@
     soft_nms_sigma: 0.3    # the loser keeps exp(-IoU^2 / sigma) of its score
 
     camera: generic        # realsense, zed, azure_kinect, oak or orbbec
-    # crop: apple          # labels a one-class model's fruit: apple, pear, peach, citrus or tomato
+    # crop: apple          # size limits, and a one-class model's label: apple, pear, peach, citrus or tomato
     color_topic: ""        # empty for the bag's topic, or else the camera preset's
     depth_topic: ""
     info_topic: ""

@@ -3,14 +3,15 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from orchard_perception.frames.messages import as_sent, deserialize
 from orchard_perception.frames.realsense_sdk import SdkRecording, is_sdk_recording
 from orchard_perception.frames.storage import StorageFile, storage_suffix
-from orchard_perception.records.errors import InputError, one_line
+from orchard_perception.records.errors import InputError, OrchardError, one_line
+from orchard_perception.records.yaml_files import read_yaml
 
 Form = TypeVar("Form")
 
@@ -45,6 +46,18 @@ def _files(path: Path) -> list[Path]:
     )
 
 
+def _missing_parts(path: Path) -> int:
+    """Of a split bag, judged by the numbers of its parts and by the list in metadata.yaml."""
+    files = _files(path)
+    endings = [re.search(r"_(\d{1,4})\.[a-z]", file.name) for file in files]
+    numbers = [int(ending[1]) for ending in endings if ending]
+    expected = max(numbers) - min(numbers) + 1 if numbers and all(endings) else 0
+    with suppress(OrchardError, LookupError, TypeError):  # it may be absent or cut short
+        listed = read_yaml(path / "metadata.yaml")["rosbag2_bagfile_information"]
+        expected = max(expected, len(listed["relative_file_paths"]))
+    return max(expected - len(files), 0)
+
+
 class Bag(ExitStack):
     """Open it in a `with` block. It gives what can be read; `troubles` tells of the rest."""
 
@@ -60,6 +73,7 @@ class Bag(ExitStack):
         with ExitStack() as stack:
             files = (StorageFile(file, stack) for file in _files(self.path))
             self._files = [SdkRecording(f) if is_sdk_recording(f) else f for f in files]
+            self._missing = _missing_parts(self.path)
             self._counts = sum((file.counts for file in self._files), Counter())
             self.types = dict(self._counts.keys())
             damage = [file.damage for file in self._files if file.damage]
@@ -73,14 +87,19 @@ class Bag(ExitStack):
 
     @property
     def troubles(self) -> list[str]:
-        return [
-            f"{file.name} is cut short or damaged ({file.damage}); what lies before that was used"
-            for file in self._files
-            if file.damage
-        ] + [
-            f"damaged messages on {topic} were skipped ({why})"
-            for topic, why in self._unreadable.items()
-        ]
+        gaps = [f"{self._missing} of the bag's parts are missing; the others were used"]
+        return (
+            gaps * bool(self._missing)
+            + [
+                f"{file.name} is cut short or damaged ({file.damage}); what lies before that was used"
+                for file in self._files
+                if file.damage
+            ]
+            + [
+                f"damaged messages on {topic} were skipped ({why})"
+                for topic, why in self._unreadable.items()
+            ]
+        )
 
     def count(self, topic: str) -> int:
         return self._counts[topic, self.types.get(topic, "")]

@@ -77,11 +77,16 @@ def test_a_bag_gives_all_it_holds_whole_or_cut_short(tmp_path, name, storage, co
 @pytest.mark.parametrize(("name", "storage", "compression"), FORMS[::3])
 def test_split_parts_without_metadata_are_read_in_order(tmp_path, name, storage, compression):
     (folder := tmp_path / "row #1?").mkdir()
-    for first, number in enumerate((2, 9, 10)):
+    for first, number in enumerate((8, 9, 10)):
         (scratch := tmp_path / str(number)).mkdir()
         file = record(scratch / name, 1, storage, compression, first=first)
         file.rename(folder / f"row_{number}{file.suffix}")
     assert read(folder) == ([0, 1, 2], [])
+    next(folder.glob("row_9.*")).unlink()
+    assert read(folder) == ([0, 2], ["1 of the bag's parts are missing; the others were used"])
+    listed = "rosbag2_bagfile_information: {relative_file_paths: [a, b, c, d]}"
+    (folder / "metadata.yaml").write_text(listed)
+    assert read(folder)[1][0].startswith("2 of")
 
 
 def test_messages_that_are_only_in_a_write_ahead_log_count(tmp_path):

@@ -288,3 +288,11 @@ def test_real_exports_of_the_same_boxes_agree(tmp_path):
         ]
         found.append(sorted(rows))
     assert len(found) == 5 and len(found[0]) == 8 and all(each == found[0] for each in found)
+
+
+def test_a_missing_image_is_not_taken_from_an_unrelated_folder_next_door(tmp_path):
+    voc(tmp_path / "set")
+    (tmp_path / "set" / "JPEGImages" / "pêche 0.jpg").unlink()
+    photos(tmp_path / "images")
+    with pytest.raises(OrchardError, match="missing"):
+        read_datasets([tmp_path / "set"], "all")

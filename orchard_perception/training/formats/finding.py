@@ -44,8 +44,10 @@ def find_labels(path: Path, problems: Problems) -> Labels:
     folder = Folder(path if path.is_dir() else path.parent)
     if not path.is_dir():
         file = folder.root / path.name
-        if path.suffix.lower() not in (".json", ".xml"):
+        if path.suffix.lower() in (".yaml", ".yml", ".names"):
             return _yolo(file, folder, problems)
+        if path.suffix.lower() not in (".json", ".xml"):
+            raise InputError(f"{path} is no label file; give a folder, and unpack an archive first")
         fallback = "COCO" if path.suffix.lower() == ".json" else "Pascal VOC"
         return _of_files(_format_of(file) or fallback, {"train": [file]}, folder, problems)
     # What `orchard label` writes. Beside data.yaml, it stands for those splits only.

@@ -98,7 +98,9 @@ class Folder:
 
     @cached_property
     def _photos_by_stem(self) -> dict[str, list[Path]]:
-        """With those next door, since users also point at the folder of labels alone."""
+        """Or else those next door, since users also point at the folder of labels alone."""
+        if self.photos:
+            return by_stem(self.photos)
         beside = [f for f in self.root.parent.iterdir() if f != self.root and f.is_dir()]
         is_annex = plain(self.root.name) in ("annotations", "labels")
         neighbours = [
@@ -106,7 +108,7 @@ class Folder:
             for folder in beside
             if plain(folder.name) in PHOTO_FOLDERS or (is_annex and split_named(folder.name))
         ]
-        return by_stem(self.photos + [p for each in neighbours for p in Folder(each).photos])
+        return by_stem([p for each in neighbours for p in Folder(each).photos])
 
 
 def by_stem(files: list[Path]) -> dict[str, list[Path]]:
