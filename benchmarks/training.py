@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import peer
-from common import DATA, ORCHARD, heading, table
+from common import DATA, ORCHARD, heading, run_command, table
 
 from orchard_perception.api import Detections, Settings
 from orchard_perception.cli.shared import print_scores
@@ -90,9 +90,10 @@ def write_boxes(source: Path, folder: Path, copies: dict[str, int]) -> None:
 
 
 def boxes(folder: Path) -> None:
-    heading("OrchardNet on the boxes of apples-fuji for 3 minutes, scored on its polygons")
+    heading("OrchardNet on the boxes of apples-fuji for 800 steps, scored on its polygons")
     write_boxes(DATA / "apples-fuji", folder / "data", {"train": 0, "val": 0})
-    table(HEADS, [train("orchardnet", folder / "data", 3, folder)])
+    options = "--model", "orchardnet", "--steps", 800
+    run_command("train", *options, "--data", folder / "data", "--out", folder)
     before_and_after(DATA / "apples-fuji", folder)
 
 

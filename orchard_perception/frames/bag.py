@@ -87,19 +87,17 @@ class Bag(ExitStack):
 
     @property
     def troubles(self) -> list[str]:
-        gaps = [f"{self._missing} of the bag's parts are missing; the others were used"]
-        return (
-            gaps * bool(self._missing)
-            + [
-                f"{file.name} is cut short or damaged ({file.damage}); what lies before that was used"
-                for file in self._files
-                if file.damage
-            ]
-            + [
-                f"damaged messages on {topic} were skipped ({why})"
-                for topic, why in self._unreadable.items()
-            ]
-        )
+        found = [
+            f"{file.name} is cut short or damaged ({file.damage}); what lies before that was used"
+            for file in self._files
+            if file.damage
+        ]
+        if self._missing:
+            found.append(f"{self._missing} of the bag's parts are missing; the others were used")
+        return found + [
+            f"damaged messages on {topic} were skipped ({why})"
+            for topic, why in self._unreadable.items()
+        ]
 
     def count(self, topic: str) -> int:
         return self._counts[topic, self.types.get(topic, "")]

@@ -30,7 +30,8 @@ class Feeder:
     def __init__(self, batch_at: BatchAt, workers: int, stride: int) -> None:
         """Without `workers`, a thread makes them."""
         cv2.setNumThreads(0)  # its threads would not survive a fork, and would stall torch's
-        self._pool: Executor = ThreadPoolExecutor(1)
+        # A second set of torch threads would spin on the cores of the first.
+        self._pool: Executor = ThreadPoolExecutor(1, "batches", torch.set_num_threads, (1,))
         self._make = _make if workers else batch_at
         if workers:
             # Forked workers share the labels, which would take seconds to send.
@@ -51,6 +52,7 @@ class Feeder:
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
         cv2.setNumThreads(-1)
+        torch.set_num_threads(torch.get_num_threads())  # for threads yet to start
 
 
 def _start_worker(batch_at: BatchAt) -> None:
