@@ -103,6 +103,8 @@ def class_masks(root):
     for color, (_, (x0, y0, x1, y1)) in zip(((9, 0, 0), (0, 9, 9)), FRUIT, strict=True):
         mask[y0:y1, x0:x1] = color
     (root / "SegmentationClass").mkdir()
+    for name in NAMES:
+        put(root / "Annotations" / f"{name}.xml", "<annotation></annotation>")
     for number, name in enumerate(NAMES):
         image = Image.fromarray(mask)
         (image.quantize() if number % 2 else image).save(root / "SegmentationClass" / f"{name}.png")
@@ -193,6 +195,15 @@ def test_labels_drawn_on_the_stored_pixels_turn_with_their_image(tmp_path, orien
     sample = read_datasets([tmp_path], "all").images[0].load(("x",))
     assert np.array_equal(full(sample.masks[0], (60, 80)), sample.color[..., 0] > 127)
     assert tuple(sample.boxes_xyxy[0].round(6)) == sample.masks[0].box_xyxy
+
+
+def test_labelme_3_has_polygons_in_vocs_file(tmp_path):
+    photos(tmp_path, ["a"])
+    points = "".join(f"<pt><x>{x}</x><y>{y}</y></pt>" for x, y in ((2, 2), (9, 2), (9, 6), (2, 6)))
+    fruit = f"<object><name>x</name><deleted>0</deleted><polygon>{points}</polygon></object>"
+    put(tmp_path / "a.xml", f"<annotation>{fruit}{fruit.replace('>0<', '>1<')}</annotation>")
+    sample = read_datasets([tmp_path], "all").images[0].load(("x",))
+    assert [mask.area_px for mask in sample.masks] == [28]
 
 
 def test_cvats_masks_ellipses_groups_and_tracks(tmp_path):

@@ -15,7 +15,7 @@ from orchard_perception.training.formats.coco import read_coco
 from orchard_perception.training.formats.cvat import read_cvat
 from orchard_perception.training.formats.folder import Folder, plain, split_named
 from orchard_perception.training.formats.labelme import read_labelme
-from orchard_perception.training.formats.mask_images import mask_files, read_masks
+from orchard_perception.training.formats.mask_images import mask_files, read_masks, table_file
 from orchard_perception.training.formats.problems import Problems
 from orchard_perception.training.formats.voc import listed_splits, read_voc
 from orchard_perception.training.formats.yolo import class_file, read_yolo, yolo_splits
@@ -58,9 +58,13 @@ def find_labels(path: Path, problems: Problems) -> Labels:
         return Labels("COCO" if ours else yolo.format, yolo.splits | coco.splits)
     if ours:
         return coco
-    if found := _label_files(folder):
+    found, masks = _label_files(folder), mask_files(folder)
+    # A segmentation export has VOC's files too, with at best the boxes of its masks.
+    if found and not (
+        found[0] == "Pascal VOC" and len(masks) >= len(found[1]) and table_file(folder)
+    ):
         return _of_files(found[0], _by_split(*found, folder), folder, problems)
-    if masks := mask_files(folder):
+    if masks:
         splits = _by_split("mask images", masks, folder)
         return Labels("mask images", _readers(splits, read_masks, folder, problems))
     if index:

@@ -76,6 +76,10 @@ def mask_files(folder: Folder) -> list[Path]:
     return [file for file in masks if not _is_of_objects(folder, file)] or masks
 
 
+def table_file(folder: Folder) -> Path | None:
+    return next((file for file in folder.files if file.name.lower() in TABLES), None)
+
+
 def read_masks(files: list[Path], folder: Folder, problems: Problems) -> Dataset:
     meaning, images = _meaning(folder), list[LabelledImage]()
     objects = by_stem([f for f in folder.with_suffix(".png") if _is_of_objects(folder, f)])
@@ -98,7 +102,7 @@ def _is_of_objects(folder: Folder, file: Path) -> bool:
 
 def _meaning(folder: Folder) -> _Meaning:
     files = mask_files(folder)
-    path = next((file for file in folder.files if file.name.lower() in TABLES), None)
+    path = table_file(folder)
     if path and not _is_of_objects(folder, files[0]):
         table = read_table(path)
         names = [name for name, _ in table if name.lower() not in _BACKGROUND]

@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from orchard_perception.frames.image_files import image_size
-from orchard_perception.training.formats.checked import number, read_xml
-from orchard_perception.training.formats.drawn import Drawn
+from orchard_perception.training.formats.checked import Element, number, read_xml
+from orchard_perception.training.formats.drawn import Drawn, box_around
 from orchard_perception.training.formats.folder import Folder, plain, split_named, written_path
 from orchard_perception.training.formats.problems import Problems
 from orchard_perception.training.samples import LabelledImage
@@ -23,9 +25,21 @@ def read_voc(path: Path, folder: Folder, problems: Problems) -> LabelledImage:
     drawn = Drawn((width, height) if min(width, height) > 0 else image_size(image))
     for fruit in root.iterchildren("object"):
         with problems.at(path, fruit.sourceline):
-            left, top, right, bottom = (number(e, fruit.findtext(f"bndbox/{e}")) for e in _EDGES)
-            drawn.add(fruit.findtext("name", "").strip(), (left, top, right, bottom))
+            if fruit.findtext("deleted", "").strip() != "1":
+                _draw(drawn, fruit)
     return drawn.on(image)
+
+
+def _draw(drawn: Drawn, fruit: Element) -> None:
+    """LabelMe 3.0, which CVAT also writes, is the same file with polygons."""
+    corners = [[number(a, pt.findtext(a)) for a in "xy"] for pt in fruit.iterfind("polygon/pt")]
+    is_outline = len(corners) > 2 and fruit.findtext("type") != "bounding_box"
+    box = "segm/box" if fruit.find("segm") is not None else "bndbox"
+    points = np.reshape(
+        corners or [number(e, fruit.findtext(f"{box}/{e}")) for e in _EDGES], (-1, 2)
+    )
+    shape = [points / drawn.size] if is_outline else None
+    drawn.add(fruit.findtext("name", "").strip(), box_around(points), shape)
 
 
 def listed_splits(folder: Folder) -> dict[str, str]:
