@@ -121,7 +121,8 @@ def as_people_save_it(root):
             Image.open(file).transpose(Image.Transpose.ROTATE_90).save(file, exif=exif)
             file.rename(file.with_name(unicodedata.normalize("NFD", file.stem) + ".JPG"))
         elif file.suffix != ".png":
-            file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n"))
+            text = file.read_text("utf-8").replace("poire mû", "poire\xa0mu\u0302")
+            file.write_text(text, "utf-8-sig", newline="\r\n")
             file.rename(file.with_suffix(file.suffix.upper()))
         for stray in ("Thumbs.db", f"._{file.name}", "notes.txt", "meta.json", "__MACOSX/a.xml"):
             put(file.parent / stray, '{"by": "me"}')
@@ -240,6 +241,20 @@ def test_masks_without_a_table_hold_single_fruit_or_are_refused(tmp_path, values
     else:
         sample = read_datasets([tmp_path], "train").images[0].load(("fruit",))
         assert [mask.area_px for mask in sample.masks] == areas
+
+
+def test_a_table_without_colours_means_vocs_and_other_colours_are_refused(tmp_path):
+    photos(tmp_path / "images", ["a"])
+    put(tmp_path / "labelmap.txt", "background:::\nripe:::\nunripe:::")
+    (tmp_path / "masks").mkdir()
+    mask = np.zeros((60, 80, 3), np.uint8)
+    mask[:9, :9] = 0, 128, 0
+    Image.fromarray(mask).save(tmp_path / "masks" / "a.png")
+    assert read_datasets([tmp_path], "all").images[0].resolved().labels == ("unripe",)
+    mask[20:29, :9] = 0, 0, 128
+    Image.fromarray(mask).save(tmp_path / "masks" / "a.png")
+    with pytest.raises(OrchardError, match="table of classes lacks"):
+        read_datasets([tmp_path], "all")
 
 
 def test_a_sets_own_split_is_kept_and_shares_no_image(tmp_path):

@@ -3,21 +3,31 @@
 import json
 import math
 import re
+import unicodedata
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from lxml import etree
-from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, StringConstraints, ValidationError
 
 from orchard_perception.records.errors import InputError, one_line
 from orchard_perception.records.limits import check_file_size
 from orchard_perception.training.formats.problems import Problems
 
-Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Element = etree._Element
 _BETWEEN_ITEMS = re.compile(r"[\s,]*")
+
+
+def class_name(text: str) -> str:
+    """Names that look the same are one class."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
+Name = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1), AfterValidator(class_name)
+]
 
 
 class Entry(BaseModel):

@@ -10,7 +10,7 @@ import numpy as np
 from orchard_perception.frames.image_files import image_size
 from orchard_perception.records.mask import Mask
 from orchard_perception.records.rle import decode_rle
-from orchard_perception.training.formats.checked import Element, number, read_xml
+from orchard_perception.training.formats.checked import Element, class_name, number, read_xml
 from orchard_perception.training.formats.drawn import CIRCLE, Drawn, box_around
 from orchard_perception.training.formats.folder import Folder, split_named
 from orchard_perception.training.formats.problems import Problems
@@ -73,7 +73,7 @@ def _draw(drawn: Drawn, shape: Element) -> None:
         if shape.get("rotation"):  # the box around the round fruit in it, not around its corners
             points = _turned(CIRCLE * (points[1] - points[0]) / 2, shape) + points.mean(0)
     group = shape.get("group_id", "0")
-    label = shape.get("label", "").strip()
+    label = class_name(shape.get("label", ""))
     drawn.add(label, box_around(points), visible, whole, None if group == "0" else group)
 
 

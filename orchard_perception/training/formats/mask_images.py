@@ -15,6 +15,7 @@ from orchard_perception.training.formats.folder import MASK_FOLDERS, Folder, by_
 from orchard_perception.training.formats.mask_values import (
     NO_CLASS,
     TABLES,
+    VOID,
     Table,
     class_map,
     mask_values,
@@ -25,7 +26,6 @@ from orchard_perception.training.samples import Dataset, LabelledImage, spread
 
 _UNNAMED = "fruit"
 _BACKGROUND = ("background", "_background_", "__background__", *NO_CLASS)
-_VOID = 0xE0E0C0  # the colour of Pascal VOC's borders
 _LEAST_PX = 4
 _MOST_PIECES = 2.5  # that leaves cut the usual fruit into
 
@@ -48,7 +48,7 @@ class MaskedImage(LabelledImage):
     def resolved(self) -> LabelledImage:
         table, classes = self.meaning.table, self.meaning.classes
         if table:
-            kinds = class_map(self.values, table, classes) + 1
+            kinds = class_map(self.values, table, classes, of_fruit=True) + 1
             owners = _owners(self.instances) * (kinds > 0) if self.instances else _regions(kinds)
         else:
             owners = _owners(self.values)
@@ -128,7 +128,7 @@ def _owners(file: Path) -> np.ndarray:
     """The file's values, numbered from 1. Black, or else a colour that fills most of it, is 0."""
     values, _ = mask_values(file, True)
     found, counts = np.unique(values, return_counts=True)
-    is_fruit = (found != (0 if found[0] == 0 else found[counts.argmax()])) & (found != _VOID)
+    is_fruit = (found != (0 if found[0] == 0 else found[counts.argmax()])) & (found != VOID)
     return (np.cumsum(is_fruit) * is_fruit).astype(np.int32)[np.searchsorted(found, values)]
 
 

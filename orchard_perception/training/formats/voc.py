@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from orchard_perception.frames.image_files import image_size
-from orchard_perception.training.formats.checked import Element, number, read_xml
+from orchard_perception.training.formats.checked import Element, class_name, number, read_xml
 from orchard_perception.training.formats.drawn import Drawn, box_around
 from orchard_perception.training.formats.folder import Folder, plain, split_named, written_path
 from orchard_perception.training.formats.problems import Problems
@@ -39,7 +39,7 @@ def _draw(drawn: Drawn, fruit: Element) -> None:
         corners or [number(e, fruit.findtext(f"{box}/{e}")) for e in _EDGES], (-1, 2)
     )
     shape = [points / drawn.size] if is_outline else None
-    drawn.add(fruit.findtext("name", "").strip(), box_around(points), shape)
+    drawn.add(class_name(fruit.findtext("name", "")), box_around(points), shape)
 
 
 def listed_splits(folder: Folder) -> dict[str, str]:

@@ -10,7 +10,7 @@ import numpy as np
 from orchard_perception.frames.image_files import IMAGE_SUFFIXES
 from orchard_perception.records.errors import InputError
 from orchard_perception.records.yaml_files import read_yaml
-from orchard_perception.training.formats.checked import label_bytes
+from orchard_perception.training.formats.checked import class_name, label_bytes
 from orchard_perception.training.formats.folder import (
     PHOTO_FOLDERS,
     Folder,
@@ -85,7 +85,7 @@ def _classes(index: Path) -> dict[str, str]:
     if not isinstance(names, list | dict) or not names:
         raise InputError(f"{index} lists no classes; add 'names: [apple]'")
     numbered = enumerate(names) if isinstance(names, list) else names.items()
-    return {str(number): str(name).strip() for number, name in numbered}
+    return {str(number): class_name(str(name)) for number, name in numbered}
 
 
 def _photos(index: Path, place: str, folder: Folder, problems: Problems) -> list[Path]:
