@@ -38,6 +38,7 @@ def label(
     from orchard_perception.training.formats.finding import NoLabelsError
     from orchard_perception.training.frame_picking import pick_frames
     from orchard_perception.training.own_masks import fruit_masker
+    from orchard_perception.training.samples import Masker
     from orchard_perception.training.team import torch_device
 
     settings = Settings.load(
@@ -56,7 +57,8 @@ def label(
         dataset = None
     path = out / (f"{split}.json" if dataset else labelling.NEW_LABELS)
     labelling.refuse_existing(path)
-    masker, author = None, settings.model
+    masker: Masker | None = None
+    author: str = settings.model
     if sam or (sam is None and (dataset or find_spec("transformers"))):
         masker, author = BoxMasker(torch_device(settings.device)).masks, SAM
     elif dataset:

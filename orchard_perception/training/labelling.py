@@ -30,7 +30,10 @@ def prelabel(frames: Iterable[tuple[str, Frame]], settings: Settings, folder: Pa
     pipeline, images = Pipeline(settings, expect_depth=False), []
     for name, frame in frames:
         found = pipeline.process(frame).detections
-        boxes, shapes = found.boxes_xyxy / (frame.size * 2), tuple(m and [m] for m in found.masks)
+        boxes, shapes = (
+            found.boxes_xyxy / (frame.size * 2),
+            tuple([m] if m else None for m in found.masks),
+        )
         images.append(LabelledImage(save_frame(folder, name, frame), found.labels, boxes, shapes))
     classes = pipeline.detector.card.classes
     return Dataset((settings.crop,) if settings.crop and len(classes) == 1 else classes, images)

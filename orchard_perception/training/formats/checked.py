@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeAlias, TypeVar
 
 from lxml import etree
 from pydantic import AfterValidator, BaseModel, ConfigDict, StringConstraints, ValidationError
@@ -16,7 +16,7 @@ from orchard_perception.records.errors import InputError, one_line
 from orchard_perception.records.limits import check_file_size
 from orchard_perception.training.formats.problems import Problems
 
-Element = etree._Element
+Element: TypeAlias = etree._Element
 _BETWEEN_ITEMS = re.compile(r"[\s,]*")
 
 

@@ -32,8 +32,8 @@ def read_voc(path: Path, folder: Folder, problems: Problems) -> LabelledImage:
 
 def _draw(drawn: Drawn, fruit: Element) -> None:
     """LabelMe 3.0, which CVAT also writes, is the same file with polygons."""
-    corners = [[number(a, pt.findtext(a)) for a in "xy"] for pt in fruit.iterfind("polygon/pt")]
-    is_outline = len(corners) > 2 and fruit.findtext("type") != "bounding_box"
+    corners = [number(a, pt.findtext(a)) for pt in fruit.iterfind("polygon/pt") for a in "xy"]
+    is_outline = len(corners) > 4 and fruit.findtext("type") != "bounding_box"
     box = "segm/box" if fruit.find("segm") is not None else "bndbox"
     points = np.reshape(
         corners or [number(e, fruit.findtext(f"{box}/{e}")) for e in _EDGES], (-1, 2)
