@@ -125,7 +125,7 @@ def as_people_save_it(root):
             file.write_text(text, "utf-8-sig", newline="\r\n")
             file.rename(file.with_suffix(file.suffix.upper()))
         for stray in ("Thumbs.db", f"._{file.name}", "notes.txt", "meta.json", "__MACOSX/a.xml"):
-            put(file.parent / stray, '{"by": "me"}')
+            put(file.parent / stray, '{"images": []}')
 
 
 def fruit_in(dataset):
@@ -255,6 +255,13 @@ def test_a_table_without_colours_means_vocs_and_other_colours_are_refused(tmp_pa
     Image.fromarray(mask).save(tmp_path / "masks" / "a.png")
     with pytest.raises(OrchardError, match="table of classes lacks"):
         read_datasets([tmp_path], "all")
+
+
+def test_linked_images_have_their_labels_beside_the_link(tmp_path):
+    yolo(tmp_path / "set")
+    (tmp_path / "set/train/images").rename(tmp_path / "images")
+    (tmp_path / "set/train/images").symlink_to(tmp_path / "images")
+    assert fruit_in(read_for_training([tmp_path / "set"]).val) == [FRUIT]
 
 
 def test_a_sets_own_split_is_kept_and_shares_no_image(tmp_path):

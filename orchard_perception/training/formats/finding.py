@@ -25,7 +25,7 @@ UNSPLIT = ""
 _HEAD_BYTES = 2**16
 # In order of preference, where a folder holds the same labels in several formats.
 _SIGNS = {
-    "COCO": (".json", rb'"(images|annotations|categories)"\s*:\s*\['),
+    "COCO": (".json", rb'(?s)"(images|annotations)"\s*:\s*\[.*"(file_name|image_id)"'),
     "CVAT": (".xml", rb"<annotations[\s>]"),
     "LabelMe": (".json", rb'"(shapes|imagePath)"\s*:'),
     "Pascal VOC": (".xml", rb"<annotation[\s>]"),

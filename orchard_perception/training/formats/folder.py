@@ -39,7 +39,8 @@ def split_named(name: str, within: bool = False) -> str:
 
 class Folder:
     def __init__(self, root: Path) -> None:
-        self.root = root.resolve()
+        # A linked folder of images has its labels beside the link.
+        self.root = root.resolve() if ".." in root.parts else root.absolute()
 
     @cached_property
     def files(self) -> list[Path]:
