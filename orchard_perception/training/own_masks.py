@@ -34,7 +34,8 @@ def fruit_masker(start: Weights | None, input_px: int | None) -> Masker:
         # Cut at the network's size, since a phone's would take gigabytes.
         small, _ = torch_steps.masks_of(pixels[0], rows, np.ones(2), resized)
         found = [scaled_mask(mask, scale).within(frame.size) for mask in small]
-        return _or_else(found, ellipses(color, boxes_xyxy), boxes_xyxy)
+        # Most such fruit are half hidden, and an ellipse would pass for one that is whole.
+        return _or_else(found, ellipses(color, boxes_xyxy, power=1), boxes_xyxy)
 
     return masks
 
@@ -52,7 +53,8 @@ def crown_masker(start: Weights) -> Masker:
     return masks
 
 
-def ellipses(color: np.ndarray, boxes_xyxy: np.ndarray) -> list[Mask]:
+def ellipses(color: np.ndarray, boxes_xyxy: np.ndarray, power: int = 2) -> list[Mask]:
+    """Inside each box; a `power` of 1 makes them diamonds."""
     size, masks = np.array(color.shape[1::-1]), []
     for box in boxes_xyxy:
         corner = box[:2].round().clip(0, size - 1).astype(int)
@@ -60,7 +62,7 @@ def ellipses(color: np.ndarray, boxes_xyxy: np.ndarray) -> list[Mask]:
             (np.arange(side) + 0.5) * 2 / side - 1
             for side in (box[2:].round().astype(int) - corner).clip(1)
         )
-        masks.append(Mask.trimmed(xs**2 + ys[:, None] ** 2 <= 1, *corner.tolist()))
+        masks.append(Mask.trimmed(abs(xs) ** power + abs(ys[:, None]) ** power <= 1, *corner.tolist()))
     return masks
 
 
