@@ -62,7 +62,9 @@ def ellipses(color: np.ndarray, boxes_xyxy: np.ndarray, power: int = 2) -> list[
             (np.arange(side) + 0.5) * 2 / side - 1
             for side in (box[2:].round().astype(int) - corner).clip(1)
         )
-        masks.append(Mask.trimmed(abs(xs) ** power + abs(ys[:, None]) ** power <= 1, *corner.tolist()))
+        masks.append(
+            Mask.trimmed(abs(xs) ** power + abs(ys[:, None]) ** power <= 1, *corner.tolist())
+        )
     return masks
 
 
