@@ -1,32 +1,40 @@
-# Every target first sets up whatever is missing. Needs Python 3.10+, CMake and a C++ compiler.
-PYTHON ?= python3
+# Every target first sets up whatever is missing. Needs python3 with venv, CMake and a C++ compiler.
 OUT ?= out/demo
 # Its own domain keeps the bag's /tf and /clock away from a robot on this machine.
 DEMO_DOMAIN ?= 86
-BIN := .venv/bin
 WALL := out/simulated-wall
 # These run several processes each, so they get the machine to themselves.
 DDS_TESTS := test/nodes test/launch_files test/cli/test_up.py test/cli/test_doctor.py
 
+# test-jazzy gives these three other values.
+VENV := .venv
+WHEELS := kilted
+PYTHON_VERSION := $(file < .python-version)
+JAZZY_PYTHON := 3.12
+
+BIN := $(VENV)/bin
+UV := .uv/bin/uv
+REQUIREMENTS := tools/requirements
+
 ifdef ROS_DISTRO
 # A sourced ROS 2 is used as it is.
-VENV_OPTIONS := --system-site-packages
-RUN := . .venv/workspace/install/local_setup.sh && PYTHONPATH="$(CURDIR):$$PYTHONPATH"
-else
-ROS_WHEELS := -r tools/ros/requirements.txt
+RUN := . $(VENV)/workspace/install/local_setup.sh && PYTHONPATH="$(CURDIR):$$PYTHONPATH"
 endif
+# Each environment remembers what it was made for, so sourcing a ROS 2 makes it anew.
+INSTALLED := $(VENV)/installed-for-$(or $(ROS_DISTRO),wheels-$(PYTHON_VERSION))
 
-.PHONY: setup demo test bench
-setup: .venv/built
+.PHONY: setup demo test test-jazzy bench lock
+setup: $(VENV)/built
 
-.venv/installed: setup.py tools/requirements.txt tools/ros/requirements.txt
-	$(PYTHON) -m venv $(VENV_OPTIONS) .venv
-	touch .venv/COLCON_IGNORE
-	$(BIN)/pip install --quiet -r tools/requirements.txt $(ROS_WHEELS) \
-		--editable . --config-settings editable_mode=compat
+$(UV): $(REQUIREMENTS)/uv.txt
+	python3 -m venv --clear .uv
+	.uv/bin/pip install --quiet --requirement $<
+
+$(INSTALLED): setup.py tools/install.sh $(wildcard $(REQUIREMENTS)/*.txt) | $(UV)
+	@UV=$(UV) sh tools/install.sh $(VENV) $(PYTHON_VERSION) $(WHEELS)
 	touch $@
 
-.venv/built: .venv/installed CMakeLists.txt package.xml $(wildcard msg/* srv/* scripts/* tools/ros/*.*)
+$(VENV)/built: $(INSTALLED) CMakeLists.txt package.xml $(wildcard msg/* srv/* scripts/* tools/ros/*.*)
 	$(BIN)/python tools/ros/build.py
 	touch $@
 
@@ -42,10 +50,23 @@ test: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
-	export ORCHARD_TEST_CACHE=$$(mktemp -d) && trap 'rm -rf "$$ORCHARD_TEST_CACHE"' EXIT && \
+	export ROS_PYTHON_CHECK_FIELDS=1 ORCHARD_TEST_CACHE=$$(mktemp -d) && \
+	trap 'rm -rf "$$ORCHARD_TEST_CACHE"' EXIT && \
 	$(RUN) OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal $(DDS_TESTS:%=--ignore %) && \
 	$(RUN) $(BIN)/pytest $(DDS_TESTS)
+
+test-jazzy:
+	$(if $(ROS_DISTRO),$(error test-jazzy brings its own ROS 2; run it in a shell without one sourced))
+	$(MAKE) test VENV=.venv-jazzy WHEELS=jazzy PYTHON_VERSION=$(JAZZY_PYTHON)
 
 bench: setup
 	for name in $${ONLY:-speed node versus locating models mapping closed_loop lengths aerial}; do \
 		$(RUN) $(BIN)/python benchmarks/$$name.py || exit; done
+
+# Moves both locks to the latest release of everything.
+compile = $(UV) pip compile --quiet --upgrade --python-platform linux --python-version $(2) \
+	--no-annotate --custom-compile-command "make lock" --output-file $(REQUIREMENTS)/$(1).txt \
+	setup.py --extra label $(REQUIREMENTS)/checks.in $(REQUIREMENTS)/$(1).in
+lock: $(UV)
+	$(call compile,kilted,$(PYTHON_VERSION))
+	$(call compile,jazzy,$(JAZZY_PYTHON))

@@ -42,6 +42,7 @@ def write_if_changed(path: Path, text: str) -> None:
     """An untouched file keeps its date, and so is not built again."""
     if not path.exists() or path.read_text() != text:
         path.parent.mkdir(parents=True, exist_ok=True)
+        path.unlink(missing_ok=True)  # an installed file is a hard link into uv's cache
         path.write_text(text)
 
 
