@@ -1,7 +1,5 @@
 """The network as ONNX, for TensorRT and other runtimes. docs/models.md gives its interface."""
 
-import io
-import warnings
 from pathlib import Path
 
 import onnx
@@ -9,13 +7,14 @@ import torch
 from torch import Tensor, nn
 
 from orchard_perception.inference.inputs import fit
+from orchard_perception.inference.quiet_exporter import quiet_exporter
 from orchard_perception.inference.torch_engines import ByteInput
 from orchard_perception.inference.weights import Weights
 from orchard_perception.records.architecture import STRIDES, YolofuseArchitecture
 from orchard_perception.records.files import replacing
 from orchard_perception.records.names import AERIAL_MODELS
 
-_OPSET = 17
+_OPSET = 18  # the lowest that torch writes
 _OUTPUTS = {
     "yolofuse": ["boxes_xyxy", "scores"],
     "orchardnet": ["fruit", "pixels"],
@@ -63,19 +62,21 @@ def export_onnx(
     network: nn.Module = ByteInput(weights)
     if isinstance(architecture := weights.card.architecture, YolofuseArchitecture):
         network = _Candidates(network, architecture)
-    graph = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # the tracer's notes are about our code, not the user's
-        torch.onnx.export(
+    samples = tuple(torch.zeros(1, height, width, count) for count in channels.values())
+    with quiet_exporter():
+        program = torch.onnx.export(
             network.eval(),
-            tuple(torch.zeros(1, height, width, count) for count in channels.values()),
-            graph,  # type: ignore[arg-type]
+            samples,
             input_names=list(channels),
             output_names=_OUTPUTS[weights.card.model],
             opset_version=_OPSET,
-            dynamo=False,
+            dynamo=True,
+            verbose=False,
         )
-    model = onnx.load_from_string(graph.getvalue())
+    assert program is not None
+    model = program.model_proto
+    for node in model.graph.node:
+        node.ClearField("metadata_props")  # stack traces, with this machine's paths
     card = weights.card.model_dump_json(exclude={"activation_ranges"})
     onnx.helper.set_model_props(model, {"card": card, "resized": f"{resized[0]}x{resized[1]}"})
     with replacing(path) as draft:

@@ -1,30 +1,28 @@
 """Marks an OpenVINO graph for int8, from the ranges that training stored."""
 
-import re
 from typing import Any
 
 import numpy as np
 
 from orchard_perception.inference.quiet_openvino import opset13
 from orchard_perception.inference.weights import quantize
+from orchard_perception.records.errors import InputError
 
 # These only move values, so bytes pass through them as they are. Linear resizing does more.
 _MOVERS = ("Concat", "MaxPool", "Interpolate", "Slice", "StridedSlice")
 _PRODUCTS = ("Convolution", "GroupConvolution", "MatMul")
 
 
-def mark_int8(model: Any, ranges: dict[str, tuple[float, float]]) -> None:
+def mark_int8(model: Any, layers: dict[str, str], ranges: dict[str, tuple[float, float]]) -> None:
     """Quantise each layer's kernel, and its input at the operations that compute it.
 
+    `layers` gives the layer of each exported operation, and `ranges` the input range of a layer.
     Tensors that are joined must share one scale, or the join would run in floating point.
     """
     groups: list[tuple[set[Any], float, float]] = []
-    for node in model.get_ordered_ops():
-        module = re.match(r"__module\.network\.([\w.]+)/", node.get_friendly_name())
-        if node.get_type_name() not in _PRODUCTS or not module or module[1] not in ranges:
-            continue
+    for node, layer in _products_of(model, layers, set(ranges)):
         _quantize_kernel(node)
-        sources, (low, high) = _sources(node.input_value(0)), ranges[module[1]]
+        sources, (low, high) = _sources(node.input_value(0)), ranges[layer]
         for other in [group for group in groups if group[0] & sources]:
             groups.remove(other)
             sources, low, high = sources | other[0], min(low, other[1]), max(high, other[2])
@@ -40,6 +38,21 @@ def mark_int8(model: Any, ranges: dict[str, tuple[float, float]]) -> None:
             for reader in readers:
                 reader.replace_source_output(quantized.output(0))
     model.validate_nodes_and_infer_types()
+
+
+def _products_of(model: Any, layers: dict[str, str], wanted: set[str]) -> list[tuple[Any, str]]:
+    """The convolutions and matrix products of the `wanted` layers, each with its layer."""
+    products = []
+    for node in model.get_ordered_ops():
+        operation = node.get_friendly_name().partition("/")[0]
+        if node.get_type_name() in _PRODUCTS and layers.get(operation) in wanted:
+            products.append((node, layers[operation]))
+    if missing := sorted(wanted - {layer for _, layer in products}):
+        raise InputError(
+            f"the weights hold an int8 range for the layer {missing[0]}, which the converted "
+            f"network lacks ({len(missing)} in all); set precision to fp32, and report this"
+        )
+    return products
 
 
 def _sources(tensor: Any) -> set[Any]:

@@ -4,7 +4,6 @@ import io
 import os
 import platform
 import tempfile
-import warnings
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -12,12 +11,11 @@ from typing import Any
 import numpy as np
 
 from orchard_perception.inference.cache import cached
-from orchard_perception.inference.int8 import mark_int8
 from orchard_perception.inference.quiet_openvino import openvino
 from orchard_perception.inference.weights import Weights
 from orchard_perception.records.errors import SettingsError
 
-_GRAPH_VERSION = 1  # raise it when the same weights give another graph
+_GRAPH_VERSION = 2  # raise it when the same weights give another graph
 
 
 class OpenVinoEngine:
@@ -68,20 +66,9 @@ class OpenVinoEngine:
         return cached((*self._key, inputs), lambda: self._convert(inputs))
 
     def _convert(self, inputs: int) -> list[bytes]:
-        import torch
+        from orchard_perception.inference.conversion import to_openvino
 
-        from orchard_perception.inference.torch_engines import ByteInput
-
-        channels = (self._weights.card.bands, 1)[:inputs]
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # the tracer's notes are about our code, not the user's
-            model = openvino.convert_model(
-                ByteInput(self._weights),
-                example_input=[torch.zeros(1, 64, 96, n, dtype=torch.uint8) for n in channels],
-                input=[[1, -1, -1, n] for n in channels],
-            )
-        if self._int8:
-            mark_int8(model, self._weights.card.activation_ranges)
+        model = to_openvino(self._weights, inputs, self._int8)
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "model.xml")
             openvino.save_model(model, path, compress_to_fp16=False)

@@ -9,11 +9,23 @@ from torch.nn import functional
 from orchard_perception.networks.hub import hub_model
 
 _WINDOW, _SHIFT = 7, 3
+_IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
-def as_imagenet(color: Tensor) -> Tensor:
-    mean, deviation = color.new_tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])
-    return (color - mean[:, None, None]) / deviation[:, None, None]
+class AsImagenet(nn.Module):
+    """Colour in 0..1, standardised as the hub's backbones were trained on it."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        # Buffers go to the GPU with the network; a CUDA graph cannot hold a copy from the host.
+        for name, values in (("mean", _IMAGENET_MEAN), ("std", _IMAGENET_STD)):
+            self.register_buffer(name, torch.tensor(values)[:, None, None], persistent=False)
+
+    def forward(self, color: Tensor) -> Tensor:
+        return (color - self.mean) / self.std
 
 
 def _normalised(features: Tensor, width: int) -> Tensor:
@@ -56,7 +68,21 @@ class SwinBlock(nn.Module):
             mixed.transpose(1, 2).reshape(-1, columns, _WINDOW, _WINDOW, channels).transpose(1, 2)
         )
         mixed = mixed.reshape(images, rows * _WINDOW, columns * _WINDOW, channels)
-        return attention.proj(mixed[:, lead : lead + height, lead : lead + width])
+        return attention.proj(mixed.narrow(1, lead, height).narrow(2, lead, width))
+
+
+class PatchMerging(nn.Module):
+    """timm's layers, for even sides only: OpenVINO cannot convert its padding of odd ones."""
+
+    def __init__(self, merging: nn.Module) -> None:
+        super().__init__()
+        self.norm, self.reduction = map(merging.get_submodule, ("norm", "reduction"))
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        pairs = tokens.unflatten(2, (-1, 2)).unflatten(1, (-1, 2))
+        # The pretrained weights expect each square of four tokens column by column.
+        squares = pairs.permute(0, 1, 3, 4, 2, 5).flatten(3)
+        return self.reduction(self.norm(squares))
 
 
 class SwinTiny(nn.Module):
@@ -65,13 +91,15 @@ class SwinTiny(nn.Module):
     def __init__(self, pretrained: bool) -> None:
         super().__init__()
         whole = hub_model("swin_tiny_patch4_window7_224.ms_in1k", pretrained)
+        self.standardise = AsImagenet()
         self.patches, self.norm = whole.patch_embed.proj, whole.patch_embed.norm
-        self.stages = nn.ModuleList(
-            nn.Sequential(stage.downsample, *map(SwinBlock, stage.blocks)) for stage in whole.layers
-        )
+        self.stages = nn.ModuleList()
+        for number, stage in enumerate(whole.layers):
+            merging = PatchMerging(stage.downsample) if number else nn.Identity()
+            self.stages.append(nn.Sequential(merging, *map(SwinBlock, stage.blocks)))
 
     def forward(self, color: Tensor) -> list[Tensor]:
-        tokens, levels = self.norm(self.patches(as_imagenet(color)).permute(0, 2, 3, 1)), []
+        tokens, levels = self.norm(self.patches(self.standardise(color)).permute(0, 2, 3, 1)), []
         for stage, width in zip(self.stages, self.widths, strict=True):
             tokens = stage(tokens)
             levels.append(_normalised(tokens, width))
@@ -84,11 +112,12 @@ class ResNet50(nn.Module):
     def __init__(self, pretrained: bool) -> None:
         super().__init__()
         whole = hub_model("resnet50.a1_in1k", pretrained)
+        self.standardise = AsImagenet()
         self.stem = nn.Sequential(whole.conv1, whole.bn1, whole.act1, whole.maxpool)
         self.stages = nn.ModuleList([whole.layer1, whole.layer2, whole.layer3, whole.layer4])
 
     def forward(self, color: Tensor) -> list[Tensor]:
-        features, levels = self.stem(as_imagenet(color)), []
+        features, levels = self.stem(self.standardise(color)), []
         for stage, width in zip(self.stages, self.widths, strict=True):
             features = stage(features)
             levels.append(_normalised(features.permute(0, 2, 3, 1), width))

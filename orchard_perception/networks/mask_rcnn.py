@@ -1,17 +1,26 @@
 """torchvision's Mask R-CNN, with a mask head for the whole outline. See docs/swin_mask_rcnn.md."""
 
+from typing import Self
+
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 from torchvision.models.detection.anchor_utils import AnchorGenerator
 from torchvision.models.detection.faster_rcnn import FastRCNNPredictor, TwoMLPHead
-from torchvision.models.detection.image_list import ImageList
 from torchvision.models.detection.mask_rcnn import MaskRCNNPredictor
 from torchvision.models.detection.roi_heads import RoIHeads
 from torchvision.models.detection.rpn import RegionProposalNetwork, RPNHead
-from torchvision.ops import FeaturePyramidNetwork, MultiScaleRoIAlign
+from torchvision.ops import FeaturePyramidNetwork
 
 from orchard_perception.networks.backbones import ResNet50, SwinTiny
 from orchard_perception.networks.blocks import relu_block
+from orchard_perception.networks.region_ops import (
+    PYRAMID_STRIDES,
+    PyramidAlign,
+    anchors_at,
+    best_of_overlaps,
+    moved,
+)
 from orchard_perception.records.architecture import MASK_WINDOW, MaskRcnnArchitecture
 from orchard_perception.records.limits import MOST_FOUND_FRUIT
 
@@ -19,6 +28,9 @@ _LEVELS = ["0", "1", "2", "3"]
 _ANCHORS_PX, _SHAPES = ((12, 18), (28, 44), (70, 110), (170, 270)), (0.7, 1.4)
 _BOX_CELLS, _MASK_CELLS = 7, 16
 _LEAST_SCORE = 0.05
+_NEVER_LOGIT = -100.0
+_MIN_PROPOSAL_SCORE = 0.1  # training needs poorer proposals to learn from; in use they cost time
+_MOST_ANCHORS, _MOST_PROPOSALS = 3 * MOST_FOUND_FRUIT, 2 * MOST_FOUND_FRUIT  # the first, a level
 
 
 # torchvision computes boxes in its heads' precision, and half precision would round them.
@@ -43,15 +55,13 @@ class MaskHead(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.pool = MultiScaleRoIAlign(_LEVELS, _MASK_CELLS, 1)
+        self.pool = PyramidAlign(_MASK_CELLS)
         self.place = nn.Conv2d(4, width, 1)
         self.layers = nn.Sequential(*(relu_block(width, width, 3, rate) for rate in (1, 2, 3, 1)))
         self.predictor = MaskRCNNPredictor(width, max(width // 2, 32), 2)
 
-    def forward(
-        self, pyramid: dict[str, Tensor], boxes: list[Tensor], sizes: list[tuple[int, int]]
-    ) -> Tensor:
-        pooled = self.pool(pyramid, [mask_windows(each) for each in boxes], sizes)
+    def forward(self, pyramid: dict[str, Tensor], boxes: list[Tensor]) -> Tensor:
+        pooled = self.pool(pyramid, [mask_windows(each) for each in boxes])
         # A window often holds several fruit, so each cell is told where it lies in the box.
         joined = torch.cat(boxes)
         sides = (joined[:, 2:] - joined[:, :2]).clamp(min=1e-3)
@@ -80,12 +90,12 @@ class MaskRcnn(nn.Module):
             bg_iou_thresh=0.3,
             batch_size_per_image=256,
             positive_fraction=0.5,
-            pre_nms_top_n={"training": 80, "testing": 3 * MOST_FOUND_FRUIT},
-            post_nms_top_n={"training": 64, "testing": 2 * MOST_FOUND_FRUIT},
+            pre_nms_top_n={"training": 80, "testing": _MOST_ANCHORS},
+            post_nms_top_n={"training": 64, "testing": _MOST_PROPOSALS},
             nms_thresh=0.6,
         )
         self.boxes = RoIHeads(
-            MultiScaleRoIAlign(_LEVELS, _BOX_CELLS, 1),
+            PyramidAlign(_BOX_CELLS),
             TwoMLPHead(width * _BOX_CELLS**2, shape.box_width),
             _BoxPredictor(shape.box_width, 1 + classes),
             fg_iou_thresh=0.5,
@@ -99,11 +109,9 @@ class MaskRcnn(nn.Module):
         )
         self.masks = MaskHead(width)
 
-    def train(self, mode: bool = True) -> "MaskRcnn":
+    def train(self, mode: bool = True) -> Self:
         super().train(mode)
         self.backbone.train(mode and not self._frozen)
-        # Training needs poor proposals to learn from; in use they only cost time.
-        self.rpn.score_thresh = 0.0 if mode else 2 * _LEAST_SCORE
         return self
 
     def pyramid(self, levels: list[Tensor]) -> dict[str, Tensor]:
@@ -112,11 +120,50 @@ class MaskRcnn(nn.Module):
 
     def forward(self, color: Tensor) -> list[Tensor]:
         """For one image: a row of box, score and class for each fruit, and its two masks."""
-        pyramid, sizes = self.pyramid(self.backbone(color)), [(color.shape[2], color.shape[3])]
-        (proposals,), _ = self.rpn(ImageList(color, sizes), pyramid)
-        # With one empty box more, no layer ever gets an empty batch, which a traced graph mistakes.
-        nothing = proposals.new_zeros(1, 4)
-        (found,), _ = self.boxes(pyramid, [torch.cat([proposals, nothing])], sizes)
-        masks = self.masks(pyramid, [torch.cat([found["boxes"], nothing])], sizes)[:-1]
-        fields = torch.stack([found["scores"], found["labels"].float() - 1], 1)
-        return [torch.cat([found["boxes"], fields], 1), masks]
+        height, width = color.shape[2:]
+        pyramid = self.pyramid(self.backbone(color))
+        # With one empty box more, no layer ever gets an empty batch, which an engine mistakes.
+        nothing = color.new_zeros(1, 4, dtype=torch.float32)
+        proposals = torch.cat([self._proposals(pyramid, height, width), nothing])
+        found = self._fruit_among(proposals, pyramid, height, width)
+        masks = self.masks(pyramid, [torch.cat([found[:, :4], nothing])])
+        return [found, masks[:-1]]
+
+    def _proposals(self, pyramid: dict[str, Tensor], height: int, width: int) -> Tensor:
+        """What torchvision's proposal network gives outside training."""
+        all_logits, all_deltas = self.rpn.head(list(pyramid.values()))
+        boxes, scores, levels = [], [], []
+        for level, stride in enumerate(PYRAMID_STRIDES):
+            logits = all_logits[level].permute(0, 2, 3, 1).reshape(-1)
+            deltas = all_deltas[level].permute(0, 2, 3, 1).reshape(-1, 4)
+            # OpenVINO needs a fixed count to choose, which a small level must be filled up to.
+            logits = functional.pad(logits, (0, _MOST_ANCHORS), value=_NEVER_LOGIT)
+            deltas = functional.pad(deltas, (0, 0, 0, _MOST_ANCHORS))
+            logits, best = logits.topk(_MOST_ANCHORS)
+            shapes = self.rpn.anchor_generator.cell_anchors[level]
+            anchors = anchors_at(best, shapes, all_logits[level].shape[3], stride)
+            boxes.append(moved(anchors, deltas.index_select(0, best), height, width))
+            scores.append(logits.sigmoid())
+            levels.append(torch.full_like(logits, level))
+        joined = torch.cat(boxes)
+        limits = _MIN_PROPOSAL_SCORE, self.rpn.nms_thresh, _MOST_PROPOSALS
+        kept = best_of_overlaps(joined, torch.cat(scores), torch.cat(levels), *limits)
+        return joined.index_select(0, kept)
+
+    def _fruit_among(
+        self, proposals: Tensor, pyramid: dict[str, Tensor], height: int, width: int
+    ) -> Tensor:
+        """What torchvision's box head gives outside training, as rows of box, score and class."""
+        heads = self.boxes
+        logits, deltas = heads.box_predictor(
+            heads.box_head(heads.box_roi_pool(pyramid, [proposals]))
+        )
+        # One candidate for each proposal and each class but the first, which is the background.
+        count = logits.shape[1] - 1
+        scores = logits.softmax(1)[:, 1:].reshape(-1)
+        deltas = deltas[:, 4:].reshape(-1, 4) / deltas.new_tensor(heads.box_coder.weights)
+        boxes = moved(proposals.repeat(1, count).reshape(-1, 4), deltas, height, width)
+        classes = (torch.arange(scores.shape[0], device=scores.device) % count).float()
+        limits = heads.score_thresh, heads.nms_thresh, heads.detections_per_img
+        kept = best_of_overlaps(boxes, scores, classes, *limits)
+        return torch.cat([boxes, scores[:, None], classes[:, None]], 1).index_select(0, kept)

@@ -17,6 +17,8 @@ from orchard_perception.networks.blocks import (
 )
 from orchard_perception.records.architecture import STRIDES, YolofuseArchitecture
 
+DEPTH_LAYERS = "depth32."  # how their names start; they do not run on a frame without depth
+
 
 class Neck(nn.Module):
     """FPN from coarse to fine, then PAN back from fine to coarse."""

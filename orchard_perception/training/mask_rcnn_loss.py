@@ -34,7 +34,7 @@ def mask_rcnn_loss(network: nn.Module, levels: list[Tensor], batch: Batch) -> Te
     chosen = odds.multinomial(min(_MASKS_PER_IMAGE * count, len(odds))).sort().values.tolist()
     boxes = rows[chosen, 2:]
     boxes += _JITTER * (boxes[:, 2:] - boxes[:, :2]).repeat(1, 2) * torch.randn_like(boxes)
-    logits = network.masks(pyramid, [boxes[rows[chosen, 0] == i] for i in range(count)], sizes)
+    logits = network.masks(pyramid, [boxes[rows[chosen, 0] == i] for i in range(count)])
     windows = mask_windows(boxes).cpu().numpy()
     layers: list[list[Mask | None]] = [[*batch.masks], batch.wholes]
     for layer, masks in enumerate(layers):

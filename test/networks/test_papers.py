@@ -7,7 +7,7 @@ from torch.nn import functional
 
 from orchard_perception.inference.models import build_network
 from orchard_perception.networks.attention import FrequencyAttention
-from orchard_perception.networks.backbones import SwinTiny, as_imagenet
+from orchard_perception.networks.backbones import AsImagenet, SwinTiny
 from orchard_perception.networks.dabamnet import PRelu
 from orchard_perception.networks.hub import hub_model
 from orchard_perception.records.model_card import ModelCard
@@ -47,7 +47,7 @@ def test_our_prelu_has_torchs_gradients():
 def test_our_swin_windows_give_timms_features():
     color = torch.rand(1, 3, 224, 224)
     theirs = hub_model("swin_tiny_patch4_window7_224.ms_in1k", True, features_only=True).eval()
-    for ours, level in zip(SwinTiny(True).eval()(color), theirs(as_imagenet(color)), strict=True):
+    for ours, level in zip(SwinTiny(True).eval()(color), theirs(AsImagenet()(color)), strict=True):
         expected = functional.layer_norm(level, level.shape[3:]).permute(0, 3, 1, 2)
         torch.testing.assert_close(ours, expected, atol=1e-3, rtol=0)
 
