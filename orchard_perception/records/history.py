@@ -1,5 +1,6 @@
 """How a training run has gone so far. It is kept in the checkpoint, and drawn in the report."""
 
+import math
 import statistics
 
 from pydantic import BaseModel
@@ -7,6 +8,7 @@ from pydantic import BaseModel
 _MOST_POINTS = 400
 _RECENT = 5
 _EXPLODED = 50  # times the first loss
+_IMAGE_FITNESS_STD = 0.2  # of the difference between two like networks' fitness on one image
 
 
 class Check(BaseModel):
@@ -32,12 +34,28 @@ class History(BaseModel):
     steps_per_loss: int = 1
     checks: list[Check] = []
     checked_images: int = 0
+    fitness_noise: float = 0  # what two equally good checks may differ by, on that many images
     next_check: float = 0  # as progress
 
     @property
     def best(self) -> Check | None:
-        """The latest of equals."""
-        return max(reversed(self.checks), key=lambda check: check.fitness, default=None)
+        """The latest that is within noise of the highest, and no worse than the starting weights.
+
+        On a few images, a half-trained network often scores highest by luck.
+        """
+        if not self.checks:
+            return None
+        first = self.checks[0]
+        to_beat = first.fitness if first.steps == 0 else -math.inf
+        highest = max(check.fitness for check in self.checks)
+        enough = max(highest - self.fitness_noise, to_beat)
+        return next(check for check in reversed(self.checks) if check.fitness >= enough)
+
+    def add_check(self, check: Check, images: int) -> None:
+        if not self.checks:
+            self.checked_images = images
+            self.fitness_noise = _IMAGE_FITNESS_STD / math.sqrt(max(images, 1))
+        self.checks.append(check)
 
     @property
     def has_exploded(self) -> bool:

@@ -15,7 +15,7 @@ from orchard_perception.training.augment import affine_crop, random_zoom, recolo
 from orchard_perception.training.covering import Cover, cover_fruit, cut_covers, with_wholes
 from orchard_perception.training.made_up_depth import invent_depth, random_faults
 from orchard_perception.training.recipe import Recipe
-from orchard_perception.training.samples import Dataset, Masker, Sample, scaled_mask
+from orchard_perception.training.samples import Dataset, GuessedMask, Masker, Sample, scaled_mask
 from orchard_perception.training.synthetic import fruitless_scene, simulated_walls, with_post
 
 if TYPE_CHECKING:
@@ -129,6 +129,9 @@ class Batches:
         masks = tuple(scaled_mask(mask, scale) for mask in sample.masks)
         wholes = tuple(whole and scaled_mask(whole, scale) for whole in sample.wholes)
         small = with_wholes(replace(small, masks=masks, wholes=wholes))
+        pairs = zip(sample.masks, small.wholes, strict=True)
+        wholes = tuple(None if isinstance(mask, GuessedMask) else whole for mask, whole in pairs)
+        small = replace(small, wholes=wholes)
         rng = np.random.default_rng(index)
         return small, cut_covers(rng, small) if self._options.covered_share else []
 

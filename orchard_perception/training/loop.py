@@ -222,14 +222,13 @@ class _Run:
         history, trainer, started = self.history, self._trainer, time.monotonic()
         if self._val:
             scores = self._scores(trainer.average if steps else trainer.best)
-            history.checked_images = scores.images
             check = Check(
                 steps=steps,
                 seconds=self._schedule.spent_s,
                 took_s=time.monotonic() - started,
                 **vars(scores),
             )
-            history.checks.append(check)
+            history.add_check(check, scores.images)
             if history.best is not check:
                 return
             self._best_scores = [scores]

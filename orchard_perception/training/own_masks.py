@@ -11,7 +11,7 @@ from orchard_perception.records.frame import Frame
 from orchard_perception.records.mask import Mask
 from orchard_perception.survey.options import SurveyOptions
 from orchard_perception.survey.surveyor import Surveyor
-from orchard_perception.training.samples import Masker, scaled_mask
+from orchard_perception.training.samples import GuessedMask, Masker, scaled_mask
 
 _LEAST_FILL = 0.25  # of its box; with less, the network has not understood that fruit
 _NO_OUTLINE = -9.0  # as a log diameter
@@ -34,8 +34,7 @@ def fruit_masker(start: Weights | None, input_px: int | None) -> Masker:
         # Cut at the network's size, since a phone's would take gigabytes.
         small, _ = torch_steps.masks_of(pixels[0], rows, np.ones(2), resized)
         found = [scaled_mask(mask, scale).within(frame.size) for mask in small]
-        # Most such fruit are half hidden, and an ellipse would pass for one that is whole.
-        return _or_else(found, ellipses(color, boxes_xyxy, power=1), boxes_xyxy)
+        return _or_else(found, ellipses(color, boxes_xyxy), boxes_xyxy)
 
     return masks
 
@@ -53,18 +52,17 @@ def crown_masker(start: Weights) -> Masker:
     return masks
 
 
-def ellipses(color: np.ndarray, boxes_xyxy: np.ndarray, power: int = 2) -> list[Mask]:
-    """Inside each box; a `power` of 1 makes them diamonds."""
-    size, masks = np.array(color.shape[1::-1]), []
+def ellipses(color: np.ndarray, boxes_xyxy: np.ndarray) -> list[Mask]:
+    """Inside each box."""
+    size = np.array(color.shape[1::-1])
+    masks: list[Mask] = []
     for box in boxes_xyxy:
         corner = box[:2].round().clip(0, size - 1).astype(int)
         xs, ys = (
             (np.arange(side) + 0.5) * 2 / side - 1
             for side in (box[2:].round().astype(int) - corner).clip(1)
         )
-        masks.append(
-            Mask.trimmed(abs(xs) ** power + abs(ys[:, None]) ** power <= 1, *corner.tolist())
-        )
+        masks.append(GuessedMask.trimmed(xs**2 + ys[:, None] ** 2 <= 1, *corner.tolist()))
     return masks
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress, zip_longest
 from pathlib import Path
-from typing import TypeVar
+from typing import Self
 
 import cv2
 import numpy as np
@@ -19,10 +19,13 @@ from orchard_perception.records.mask import Mask
 # Its parts: masks, what decodes one, or polygons in shares of the image's width and height.
 Shape = Sequence[Mask | Callable[[], Mask] | np.ndarray]
 Masker = Callable[[np.ndarray, np.ndarray], list[Mask]]  # from an image and boxes
-Item = TypeVar("Item")
 _FINENESS = 4  # OpenCV fills every pixel that an edge touches, so polygons are drawn enlarged
 _LEAST_SEEN = 0.15
 CLEAR_SHARE = 0.85  # a fruit that shows this much of itself is not covered
+
+
+class GuessedMask(Mask):
+    """Drawn from a box alone. However round, it does not show that its fruit is whole."""
 
 
 @dataclass(frozen=True)
@@ -110,11 +113,11 @@ class Dataset:
     formats: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, images: list[LabelledImage]) -> "Dataset":
+    def of(cls, images: list[LabelledImage]) -> Self:
         return cls(tuple(sorted({label for image in images for label in image.labels})), images)
 
     @classmethod
-    def joined(cls, parts: list["Dataset"]) -> "Dataset":
+    def joined(cls, parts: list["Dataset"]) -> Self:
         return cls(
             tuple(dict.fromkeys(name for part in parts for name in part.classes)),
             [image for part in parts for image in part.images],
@@ -132,7 +135,7 @@ def frame_of(color: np.ndarray, depth_m: np.ndarray | None) -> Frame:
     return Frame(color, depth_m, Camera(width, height, width, width, width / 2, height / 2))
 
 
-def spread(items: Sequence[Item], most: int) -> list[Item]:
+def spread[Item](items: Sequence[Item], most: int) -> list[Item]:
     """From all through the sequence."""
     places = np.linspace(0, len(items), min(most, len(items)), endpoint=False)
     return [items[place] for place in places.astype(int)]

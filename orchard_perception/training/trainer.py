@@ -16,6 +16,8 @@ from orchard_perception.training.run_folder import State
 from orchard_perception.training.team import Team
 
 _HURRY = 8
+# A batch norm's statistics span about a fifth of the steps so far, until its own momentum is more.
+_NORM_CATCH_UP = 5
 
 
 def _optimizer(recipe: Recipe, groups: list[dict[str, Any]]) -> torch.optim.Optimizer:
@@ -38,6 +40,11 @@ class Trainer:
         self._networks = {"network": self._network, "average": self.average, "best": self.best}
         self.objective = Objective(self._network, recipe, team.device)
         self._loss = team.sharing_gradients(self.objective)
+        self._momenta = {
+            layer: layer.momentum
+            for layer in self._network.modules()
+            if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d) and layer.momentum
+        }
         kinds = defaultdict(list)
         for name, parameter in self._network.named_parameters():
             share = recipe.backbone_rate_share if name.startswith("backbone") else 1
@@ -62,6 +69,9 @@ class Trainer:
         """
         for group in self._optimizer.param_groups:
             group["lr"] = group["share"] * learning_rate(self._recipe, progress)
+        # Or a short run would end with statistics that are still partly of the starting data.
+        for norm_layer, momentum in self._momenta.items():
+            norm_layer.momentum = max(momentum, _NORM_CATCH_UP / (step + _NORM_CATCH_UP))
         loss = self._loss(batch, step)
         self._optimizer.zero_grad()
         self._scaler.scale(loss).backward()
