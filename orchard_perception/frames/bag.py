@@ -5,15 +5,13 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, Self
 
 from orchard_perception.frames.messages import as_sent, deserialize
 from orchard_perception.frames.realsense_sdk import SdkRecording, is_sdk_recording
 from orchard_perception.frames.storage import StorageFile, storage_suffix
 from orchard_perception.records.errors import InputError, OrchardError, one_line
 from orchard_perception.records.yaml_files import read_yaml
-
-Form = TypeVar("Form")
 
 
 class Recording(Protocol):
@@ -69,7 +67,7 @@ class Bag(ExitStack):
         if not path.exists():
             raise InputError(f"{path} does not exist; check the path")
 
-    def __enter__(self) -> "Bag":
+    def __enter__(self) -> Self:
         with ExitStack() as stack:
             files = (StorageFile(file, stack) for file in _files(self.path))
             self._files = [SdkRecording(f) if is_sdk_recording(f) else f for f in files]
@@ -109,7 +107,7 @@ class Bag(ExitStack):
         """As `messages`, with each as ROS 2 sends it."""
         return self._read(topics, as_sent)
 
-    def _read(
+    def _read[Form](
         self, topics: Collection[str], convert: Callable[[bytes, str, bool], Form]
     ) -> Iterator[tuple[str, int, Form]]:
         for file in self._files:

@@ -15,7 +15,7 @@ CAMERA_INFO, TRANSFORMS = "sensor_msgs/msg/CameraInfo", "tf2_msgs/msg/TFMessage"
 
 @cache
 def typestore(is_ros1: bool) -> Typestore:
-    store = get_typestore(Stores.ROS1_NOETIC if is_ros1 else Stores.ROS2_HUMBLE)
+    store = get_typestore(Stores.ROS1_NOETIC if is_ros1 else Stores.ROS2_JAZZY)
     transforms = typestore(False).fielddefs[TRANSFORMS] if is_ros1 else store.fielddefs[TRANSFORMS]
     store.register({TRANSFORMS: transforms, "tf/msg/tfMessage": transforms})
     return store

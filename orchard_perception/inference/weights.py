@@ -4,7 +4,7 @@ import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -47,7 +47,7 @@ class Weights:
     tensors: dict[str, np.ndarray]  # as stored
 
     @classmethod
-    def from_network(cls, card: ModelCard, network: "nn.Module") -> "Weights":
+    def from_network(cls, card: ModelCard, network: "nn.Module") -> Self:
         tensors = {}
         for name, tensor in own_state(card, network).items():
             tensors[name] = tensor.cpu().contiguous().numpy()
@@ -56,7 +56,7 @@ class Weights:
         return cls(card, tensors)
 
     @classmethod
-    def load(cls, path: Path) -> "Weights":
+    def load(cls, path: Path) -> Self:
         remedy = "give a weights.safetensors that 'orchard train' wrote"
         try:
             check_file_size(path)

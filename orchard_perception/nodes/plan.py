@@ -5,6 +5,7 @@
 
 import os
 from dataclasses import dataclass
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
@@ -73,8 +74,12 @@ def plan(model: str, arguments: dict[str, str], harvest: bool = False) -> Plan:
 def dds_profile(name: str) -> dict[str, str]:
     """The environment that gives Fast DDS one of our profiles. Kilted renamed the variable."""
     old, new = _PROFILE_VARIABLES
-    variable = old if os.getenv("ROS_DISTRO") in ("humble", "iron", "jazzy") else new
-    return {variable: str(share_directory() / "config" / name)}
+    return {old if _is_jazzy() else new: str(share_directory() / "config" / name)}
+
+
+def _is_jazzy() -> bool:
+    has_its_wheels = any(distributions(name="ros-jazzy-rclpy"))  # which set no ROS_DISTRO
+    return has_its_wheels or os.getenv("ROS_DISTRO") == "jazzy"
 
 
 def local_only() -> dict[str, str]:

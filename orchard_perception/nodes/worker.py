@@ -2,12 +2,9 @@
 
 import threading
 from collections.abc import Callable
-from typing import Generic, TypeVar
-
-Item = TypeVar("Item")
 
 
-class NewestOnly(Generic[Item]):
+class NewestOnly[Item]:
     def __init__(self, work: Callable[[Item], None], on_error: Callable[[Exception], None]) -> None:
         self._work, self._on_error, self._changed = work, on_error, threading.Condition()
         self._waiting: Item | None = None

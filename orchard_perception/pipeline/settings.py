@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import NonNegativeFloat, PositiveFloat, model_validator
 
@@ -39,13 +39,13 @@ class Settings(SurveyOptions):
     rate: PositiveFloat = 1.0
 
     @model_validator(mode="after")
-    def _check_range(self) -> "Settings":
+    def _check_range(self) -> Self:
         if self.min_range_m >= self.max_range_m:
             raise ValueError("min_range_m must be less than max_range_m")
         return self
 
     @classmethod
-    def load(cls, config: Path | str | None = None, **overrides: Any) -> "Settings":
+    def load(cls, config: Path | str | None = None, **overrides: Any) -> Self:
         """The defaults, then the YAML file `config`, then the overrides that are not None."""
         values = read_parameters(Path(config)) if config else {}
         if config:
@@ -53,9 +53,7 @@ class Settings(SurveyOptions):
         return cls.from_parameters(values | {k: v for k, v in overrides.items() if v is not None})
 
     @classmethod
-    def from_parameters(
-        cls, parameters: Mapping[str, Any], origin: object = "settings"
-    ) -> "Settings":
+    def from_parameters(cls, parameters: Mapping[str, Any], origin: object = "settings") -> Self:
         """From dotted names. ROS's own parameters are passed over."""
         nested: dict[str, Any] = {}
         for name, value in parameters.items():

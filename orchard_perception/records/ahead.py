@@ -2,12 +2,9 @@
 
 from collections.abc import Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
-
-Item = TypeVar("Item")
 
 
-def one_ahead(items: Iterable[Item]) -> Generator[Item, None, None]:
+def one_ahead[Item](items: Iterable[Item]) -> Generator[Item]:
     """The same items, each made on another thread while the caller uses the one before."""
     iterator = iter(items)
 

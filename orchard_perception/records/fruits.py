@@ -1,7 +1,8 @@
 """Fruit in space."""
 
 from dataclasses import dataclass, field
-from enum import Enum
+from enum import StrEnum
+from typing import Self
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from orchard_perception.records.detections import Detections
 from orchard_perception.records.frame import Origin
 
 
-class Status(str, Enum):
+class Status(StrEnum):
     LOCATED = "located"
     EMPTY = "empty"  # the mask has no pixel in the image, or nothing in the box stands out
     NO_DEPTH = "no_depth"
@@ -33,7 +34,7 @@ class Locations:
     visible_fractions: np.ndarray
 
     @classmethod
-    def unknown(cls, statuses: tuple[Status, ...]) -> "Locations":
+    def unknown(cls, statuses: tuple[Status, ...]) -> Self:
         shapes = ((3,), (3, 3), (), (), ())
         return cls(statuses, *(np.full((len(statuses), *shape), np.nan) for shape in shapes))
 

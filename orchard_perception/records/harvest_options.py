@@ -1,6 +1,6 @@
 """The settings of the map and the picks. config/harvest.yaml explains each."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
@@ -41,7 +41,7 @@ class PickingOptions(Options):
     free_space_s: NonNegativeFloat = 20.0
 
     @model_validator(mode="after")
-    def _check_grades(self) -> "PickingOptions":
+    def _check_grades(self) -> Self:
         if not len(self.grade_names) == len(self.grade_diameters_m) == len(self.grade_blushes):
             raise ValueError("give grade_names, grade_diameters_m and grade_blushes one length")
         return self

@@ -1,6 +1,7 @@
 """A mask as a crop and its place in the image."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import cv2
 import numpy as np
@@ -29,7 +30,7 @@ class Mask:
     pixels: np.ndarray
 
     @classmethod
-    def trimmed(cls, pixels: np.ndarray, left: int = 0, top: int = 0) -> "Mask":
+    def trimmed(cls, pixels: np.ndarray, left: int = 0, top: int = 0) -> Self:
         """The smallest crop that holds every set pixel."""
         pixels = np.ascontiguousarray(pixels, bool)
         x, y, width, height = cv2.boundingRect(pixels.view(np.uint8)) if pixels.size else (0,) * 4

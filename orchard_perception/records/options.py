@@ -2,14 +2,13 @@
 
 import difflib
 from collections.abc import Mapping
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from orchard_perception.records.errors import SettingsError
 
 Share = Annotated[float, Field(ge=0, le=1)]
-Subclass = TypeVar("Subclass", bound="Options")
 
 
 class Options(BaseModel):
@@ -29,7 +28,7 @@ class Options(BaseModel):
         return values
 
     @classmethod
-    def checked(cls: type[Subclass], values: Any, origin: object = "settings") -> Subclass:
+    def checked(cls, values: Any, origin: object = "settings") -> Self:
         """Validate `values`, or raise a one-line SettingsError that names `origin`."""
         try:
             return cls.model_validate(values)

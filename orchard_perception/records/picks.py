@@ -1,7 +1,7 @@
 """Distinct fruit in the target frame, and the ways to them."""
 
 from dataclasses import dataclass
-from enum import Enum
+from enum import StrEnum
 
 import numpy as np
 
@@ -42,7 +42,7 @@ class MappedFruits:
         return MappedFruits(*(column[which] for column in vars(self).values()))
 
 
-class PickStatus(str, Enum):
+class PickStatus(StrEnum):
     PICKABLE = "pickable"
     RESERVED = "reserved"
     GIVEN_UP = "given_up"  # missed too often, or the arm called it unreachable

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -19,11 +19,11 @@ class Trees:
     scores: np.ndarray
 
     @classmethod
-    def none(cls) -> "Trees":
+    def none(cls) -> Self:
         return cls(np.empty((0, 2)), np.empty((0, 4)), np.empty(0), np.empty(0))
 
     @classmethod
-    def joined(cls, parts: Sequence["Trees"]) -> "Trees":
+    def joined(cls, parts: Sequence["Trees"]) -> Self:
         parts = [cls.none(), *parts]
         return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
 

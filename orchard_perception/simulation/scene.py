@@ -125,7 +125,7 @@ def _grow_branches(rng: np.random.Generator, low: np.ndarray, high: np.ndarray) 
         thickness = rng.uniform(0.015, 0.03)
         for start, end in pairwise(trunk):
             pieces.append((*start, *end, thickness))
-            heading = rng.normal((rng.choice((-1, 1)), 0, 0.2), 0.3)
+            heading = rng.normal((int(rng.choice((-1, 1))), 0, 0.2), 0.3)
             for radius in np.linspace(rng.uniform(0.005, 0.011), 0.003, 4):
                 heading += rng.normal(0, 0.25, 3)
                 tip = start + 0.12 * heading / np.linalg.norm(heading)

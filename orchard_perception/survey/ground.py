@@ -1,7 +1,7 @@
 """Where a raster's pixels lie on the earth, and how large they are there."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from rasterio.warp import transform
@@ -20,7 +20,7 @@ class Ground:
     affine: Any = None
 
     @classmethod
-    def of(cls, raster: Raster, pixel_size_m: float | None) -> "Ground":
+    def of(cls, raster: Raster, pixel_size_m: float | None) -> Self:
         crs, affine = raster.dataset.crs, raster.dataset.transform
         given = np.eye(2) * pixel_size_m if pixel_size_m else None
         if not crs or not (crs.is_projected or crs.is_geographic) or affine.is_identity:

@@ -43,7 +43,7 @@ def affine_crop(
         focus = fruit + rng.uniform(-0.4, 0.4, 2) * size / scale
         focus = focus.clip(source_size / 2 - spare, source_size / 2 + spare)
     turn = cv2.getRotationMatrix2D((0, 0), rng.uniform(-rotation_deg, rotation_deg), 1)[:, :2]
-    linear = turn * scale * (rng.choice((-1, 1)), 1)
+    linear = turn * scale * (int(rng.choice((-1, 1))), 1)
     shift = np.array(size) / 2 - linear @ focus
     # Boxes count from a pixel's corner, and OpenCV from its centre.
     matrix = np.column_stack([linear, shift + linear.sum(1) / 2 - 0.5])

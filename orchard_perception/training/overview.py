@@ -51,7 +51,7 @@ def _of_scenes(scenes: Scenes) -> str:
         ],
         0,
     )
-    shares = zip(counts / max(counts.sum(), 1), scenes.classes, strict=True)
+    shares = zip(counts / max(int(counts.sum()), 1), scenes.classes, strict=True)
     return ", ".join(f"{share:.0%} {name}" for share, name in shares)
 
 

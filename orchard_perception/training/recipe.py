@@ -1,6 +1,6 @@
 """Everything that decides a training run, as a file in config/recipes holds it."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import (
     Field,
@@ -63,7 +63,7 @@ class Recipe(OfModel):
         return self.early_crop_px if progress < self.early_share else self.crop_px
 
     @model_validator(mode="after")
-    def _check_start(self) -> "Recipe":
+    def _check_start(self) -> Self:
         if self.pretrained and self.model in ("yolofuse", "dabamnet"):
             raise ValueError(f"{self.model} has no pretrained backbone; remove 'pretrained'")
         return self

@@ -4,18 +4,15 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, TypeVar
 
 from orchard_perception.records.errors import InputError
 
-Item = TypeVar("Item")
-Data = TypeVar("Data", covariant=True)
 FOLDS = 5  # one of them validates where a data set has no split of its own
 _LEAST_PHOTOS = 10  # with fewer, names like IMG_0001 number photos, not the crops of one
 
 
 @dataclass(frozen=True)
-class Split(Generic[Data]):
+class Split[Data]:
     train: Data
     val: Data | None = None
     listed: Callable[[], Data] | None = None  # what a checkpoint of release 0.1 was trained on
@@ -30,7 +27,7 @@ def fold_numbers(paths: Sequence[Path], folds: int) -> list[int]:
     return [ranks[photo] % folds for photo in photos]
 
 
-def part_of(items: Sequence[Item], paths: Sequence[Path], split: str) -> list[Item]:
+def part_of[Item](items: Sequence[Item], paths: Sequence[Path], split: str) -> list[Item]:
     """A single photo has to serve as both parts."""
     if split not in ("train", "val", "all"):
         raise InputError(f"this data set has no split '{split}'; choose train, val or all")

@@ -4,14 +4,12 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import distributed, nn
 
 from orchard_perception.inference.engines import use_cuda
-
-Value = TypeVar("Value")
 
 
 def torch_device(setting: str) -> torch.device:
@@ -31,7 +29,7 @@ class Team:
     rank: int = 0
     size: int = 1
 
-    def leaders(self, value: Value) -> Value:
+    def leaders[Value](self, value: Value) -> Value:
         """The leader's `value`, in every process."""
         values = [value]
         if self.size > 1:

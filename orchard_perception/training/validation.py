@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import TypeVar
 
 import numpy as np
 
@@ -21,7 +20,6 @@ from orchard_perception.training.aerial.scenes import Scene, Scenes
 from orchard_perception.training.coco_scores import SCORE_FLOOR, Matches
 from orchard_perception.training.samples import Dataset, frame_of
 
-Item = TypeVar("Item")
 _MOST_IMAGES, _LEAST_IMAGES, _LEAST_PIECES = 200, 6, 2
 _PIECE_PX = 1024
 _WORST = 6
@@ -44,7 +42,7 @@ def validate(weights: Weights, data: Dataset | Scenes, count: int, limit_s: floa
     return _of_scenes(weights, data, count, limit_s)
 
 
-def _chosen(items: Sequence[Item], least: int, count: int, limit_s: float) -> Iterator[Item]:
+def _chosen[Item](items: Sequence[Item], least: int, count: int, limit_s: float) -> Iterator[Item]:
     order, deadline = np.random.default_rng(0).permutation(len(items)), time.monotonic() + limit_s
     for done, index in enumerate(order[: count or _MOST_IMAGES]):
         if not count and done >= least and time.monotonic() > deadline:

@@ -107,7 +107,9 @@ def class_masks(root):
         put(root / "Annotations" / f"{name}.xml", "<annotation></annotation>")
     for number, name in enumerate(NAMES):
         image = Image.fromarray(mask)
-        (image.quantize() if number % 2 else image).save(root / "SegmentationClass" / f"{name}.png")
+        # Pillow's default, an octree, would merge colours as close as these.
+        paletted = image.quantize(method=Image.Quantize.MEDIANCUT)
+        (paletted if number % 2 else image).save(root / "SegmentationClass" / f"{name}.png")
 
 
 FORMATS = [coco, voc, cvat, labelme, darknet, yolo, class_masks]

@@ -60,7 +60,7 @@ def _turned(
     size = np.array(scene.labels.shape[::-1])
     spare = np.maximum(size - 0.6 * side / zoom, 0) / 2
     turn = rng.uniform(-most_deg, most_deg) + 90 * rng.integers(4)
-    linear = cv2.getRotationMatrix2D((0, 0), turn, zoom)[:, :2] * (rng.choice((-1, 1)), 1)
+    linear = cv2.getRotationMatrix2D((0, 0), turn, zoom)[:, :2] * (int(rng.choice((-1, 1))), 1)
     matrix = np.column_stack([linear, side / 2 - linear @ (size / 2 + rng.uniform(-spare, spare))])
 
     def warped(image: np.ndarray, how: int) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import colorsys
 from dataclasses import dataclass
+from typing import Self
 
 import cv2
 import numpy as np
@@ -25,7 +26,7 @@ class Parts:
     grounds: list[np.ndarray]
 
     @classmethod
-    def of(cls, scenes: list[Scene]) -> "Parts":
+    def of(cls, scenes: list[Scene]) -> Self:
         crowns, grounds = [], []
         for scene in scenes:
             height, width = scene.labels.shape

@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias, TypeVar
+from typing import Annotated, Any
 
 from lxml import etree
 from pydantic import AfterValidator, BaseModel, ConfigDict, StringConstraints, ValidationError
@@ -16,7 +16,7 @@ from orchard_perception.records.errors import InputError, one_line
 from orchard_perception.records.limits import check_file_size
 from orchard_perception.training.formats.problems import Problems
 
-Element: TypeAlias = etree._Element
+type Element = etree._Element
 _BETWEEN_ITEMS = re.compile(r"[\s,]*")
 
 
@@ -34,10 +34,7 @@ class Entry(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True)
 
 
-Schema = TypeVar("Schema", bound=Entry)
-
-
-def checked(schema: type[Schema], values: Any) -> Schema:
+def checked[Schema: Entry](schema: type[Schema], values: Any) -> Schema:
     try:
         return schema.model_validate(values)
     except ValidationError as error:
