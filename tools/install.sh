@@ -26,7 +26,7 @@ python_of_ros() {
 
 # pyenv hides each Python but the one that is asked for.
 python_of_version() {
-    PYENV_VERSION=$version "$UV" python find --quiet --system "$version" 2>/dev/null
+    PYENV_VERSION=$version "$UV" python find --system "$version" 2>/dev/null
 }
 
 echo "Installing the libraries into $venv"
@@ -40,7 +40,8 @@ if [ -n "${ROS_DISTRO:-}" ]; then
 else
     python_of_version >/dev/null || "$UV" python install --no-bin "$version" 2>/dev/null ||
         fail "Python $version is missing and could not be downloaded; install it with its headers."
-    "$UV" venv --quiet --clear --python "$(python_of_version)" "$venv"
+    python=$(python_of_version)
+    "$UV" venv --quiet --clear --python "$python" "$venv"
     install --requirements "$requirements/$wheels.txt"
 fi
 touch "$venv/COLCON_IGNORE"
