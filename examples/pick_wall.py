@@ -39,6 +39,11 @@ def main():
         path.publish(PoseArray(header=header, poses=[approach.pregrasp, approach.grasp]))
         return {True: "picked", False: "missed", None: "unreachable"}[wait_for(answer)]
 
+    # DDS drops what is sent before the other side is discovered, and that fruit would be lost.
+    while not (path.get_subscription_count() and node.count_publishers("arm/picked")):
+        node.get_logger().info("waiting for an arm on arm/path and arm/picked", once=True)
+        time.sleep(0.1)
+
     busy_at = time.monotonic()
     while time.monotonic() - busy_at < IDLE_LIMIT_S:
         reply = call(next_pick, NextPick.Request())

@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import numpy as np
+import psutil
 import pytest
 from geometry_msgs.msg import PoseArray
 from moveit_msgs.msg import CollisionObject
@@ -132,15 +133,15 @@ def test_two_cameras_feed_one_map(robot, feed):
     assert [fruit.id for fruit in maps[-1].fruits] == [fruit.id for fruit in before.fruits]
 
 
+def test_the_local_profile_keeps_a_node_on_loopback(robot):
+    node = robot.start("fruit_map", target_frame="odom")["fruit_map"]
+    robot.until(lambda: robot.status("fruit_map")["message"])
+    sockets = psutil.Process(node.pid).net_connections("udp")
+    assert {socket.laddr.ip for socket in sockets} == {"127.0.0.1"}
+
+
 def test_the_example_client_tries_each_pickable_fruit_twice_and_ends(robot, feed):
     picks, paths = robot.listen(PickArray, "picks"), []
-    answer = robot.create_publisher(Bool, "arm/picked", 1)
-    robot.create_subscription(
-        PoseArray,
-        "arm/path",
-        lambda path: (paths.append(path), answer.publish(Bool(data=False))),
-        1,
-    )
     robot.start("fruit_map", target_frame="odom")
     robot.until(lambda: picks and picks[-1].picks, lambda: robot.send(feed()))
     pickable = sum(pick.status == "pickable" for pick in picks[-1].picks)
@@ -153,5 +154,16 @@ def test_the_example_client_tries_each_pickable_fruit_twice_and_ends(robot, feed
     ]
     client = subprocess.Popen(command)
     robot.stack.callback(client.kill)
+    # The arm comes late. A path that is sent before then is lost, and its fruit with it.
+    robot.until(lambda: robot.count_publishers("arm/path"), lambda: robot.send(feed()))
+    seen = len(picks)
+    robot.until(lambda: len(picks) > seen + 20, lambda: robot.send(feed()))
+    answer = robot.create_publisher(Bool, "arm/picked", 1)
+    robot.create_subscription(
+        PoseArray,
+        "arm/path",
+        lambda path: (paths.append(path), answer.publish(Bool(data=False))),
+        1,
+    )
     robot.until(lambda: client.poll() is not None, lambda: robot.send(feed()))
     assert client.returncode == 0 and len(paths) == 2 * pickable > 0
