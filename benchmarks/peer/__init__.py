@@ -4,8 +4,8 @@ import json
 import os
 import shutil
 import subprocess
-import sysconfig
 import venv
+from importlib.metadata import version
 from pathlib import Path
 
 import cv2
@@ -16,6 +16,7 @@ from orchard_perception.training.synthetic import simulated_walls
 HERE = Path(__file__).parent
 HOME = HERE.parents[1] / "out" / "peer"
 PYTHON = HOME / "venv" / "bin" / "python"
+UV = HERE.parents[1] / ".uv" / "bin" / "uv"  # from make setup
 SIDE_PX = 192
 # What keep_freed_memory does for us. It halves the time of the peer's masks.
 ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**30)}
@@ -37,15 +38,16 @@ def tune(data: Path, minutes: float, folder: Path) -> tuple[int, float, dict[str
 
 
 def _install() -> None:
-    if not (HOME / "installed").exists():
-        venv.create(HOME / "venv", with_pip=True, symlinks=True)
-        # Borrowing our torch and OpenVINO spares gigabytes, and both sides get one runtime.
-        (packages,) = HOME.glob("venv/lib/python*/site-packages")
-        (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
-        install = [PYTHON, "-m", "pip", "install", "--quiet", "-r", HERE / "requirements.txt"]
-        subprocess.run(install, check=True)
-        _write_data()
-        (HOME / "installed").touch()
+    wanted = (HERE / "requirements.txt").read_text()
+    wanted += f"openvino=={version('openvino')}\n"  # both sides get one runtime
+    stamp = HOME / "installed"
+    if stamp.exists() and stamp.read_text() == wanted:
+        return
+    venv.create(HOME / "venv", clear=True, symlinks=True)
+    install = [UV, "pip", "install", "--quiet", "--python", PYTHON, "--requirements", "-"]
+    subprocess.run(install, input=wanted, text=True, check=True)
+    _write_data()
+    stamp.write_text(wanted)
 
 
 def measure(colors: list[np.ndarray], fruit: int) -> dict[str, list]:
