@@ -89,6 +89,18 @@ def test_split_parts_without_metadata_are_read_in_order(tmp_path, name, storage,
     assert read(folder)[1][0].startswith("2 of")
 
 
+def test_a_bag_of_humble_is_read_although_it_defines_no_types(tmp_path):
+    file = record(tmp_path / "a", 3, "SQLITE3")
+    with closing(sqlite3.connect(file, isolation_level=None)) as database:
+        database.execute("DROP TABLE message_definitions")
+        database.execute("ALTER TABLE topics DROP COLUMN type_description_hash")
+        database.execute("UPDATE schema SET schema_version = 3, ros_distro = 'humble'")
+        database.execute("DELETE FROM metadata")
+    listed = f"rosbag2_bagfile_information: {{version: 5, relative_file_paths: [{file.name}]}}"
+    (file.parent / "metadata.yaml").write_text(listed)
+    assert read(file.parent) == ([0, 1, 2], [])
+
+
 def test_messages_that_are_only_in_a_write_ahead_log_count(tmp_path):
     file = record(tmp_path / "a", 3, "SQLITE3")
     with closing(sqlite3.connect(file, isolation_level=None)) as database:

@@ -19,9 +19,12 @@ from orchard_perception.records.errors import InputError, OrchardError
 from orchard_perception.records.history import Check, History
 from orchard_perception.records.names import MODELS
 from orchard_perception.training import loop, run_folder, schedule
+from orchard_perception.training.batches import Batches
 from orchard_perception.training.cross_validation import cross_validate
 from orchard_perception.training.dataset import read_datasets, read_for_training
 from orchard_perception.training.evaluation import evaluate_images
+from orchard_perception.training.outline_scores import mask_iou
+from orchard_perception.training.own_masks import ellipses
 from orchard_perception.training.recipe import Recipe
 from orchard_perception.training.samples import Dataset, LabelledImage
 from orchard_perception.training.splits import Split
@@ -126,6 +129,45 @@ def test_the_best_weights_are_kept_and_not_the_last(discs, tmp_path, monkeypatch
     kept = train(discs, tmp_path, model="dabamnet")
     assert all(np.array_equal(kept.tensors[name], t) for name, t in seen[1].tensors.items())
     assert len(seen) > 2 and kept.card.min_score == 0.2
+
+
+@pytest.mark.parametrize(
+    ("fitnesses", "images", "kept"),
+    [
+        ((0.4, 0.78, 0.74), 3, 2),  # a lead that luck explains
+        ((0.4, 0.78, 0.74), 200, 1),
+        ((0.4, 0.9, 0.5), 3, 1),
+        ((0.78, 0.74, 0.77), 3, 0),  # the starting weights must be matched outright
+    ],
+)
+def test_earlier_weights_win_only_by_more_than_noise(fitnesses, images, kept):
+    history = History()
+    for steps, fitness in enumerate(fitnesses):
+        check = Check(steps=steps, seconds=0, took_s=0, figures={}, fitness=fitness)
+        history.add_check(check, images)
+    assert history.best.steps == kept
+    # A checkpoint without the noise holds the weights with the highest fitness.
+    stored = history.model_dump(exclude={"fitness_noise"})
+    assert History(**stored).best.fitness == max(fitnesses)
+
+
+def test_a_short_run_leaves_no_statistics_of_the_starting_data(discs, tmp_path):
+    start, name = shipped("yolofuse"), "color8.0.block.norm.running_mean"
+    start.tensors[name] = start.tensors[name] + 1000
+    tuned = train(Split(read_datasets([discs], "train")), tmp_path, {"start": start})
+    assert np.abs(tuned.tensors[name]).max() < 10
+
+
+def test_a_guessed_mask_is_round_but_not_taken_for_a_whole_fruit(discs):
+    data = read_datasets([discs], "train")
+    boxed = replace(data, images=[replace(image, shapes=()) for image in data.images])
+    outline, guess = (
+        each.images[0].load(data.classes, ellipses).masks[0] for each in (data, boxed)
+    )
+    assert mask_iou(guess, outline) > 0.85  # a diamond would give 0.64
+    recipe = Recipe(model="orchardnet", **TINY)
+    drawn, guessed = (Batches(each, recipe, ellipses).at(0, 64) for each in (data, boxed))
+    assert any(drawn.wholes) and not any(guessed.wholes)
 
 
 def test_a_spent_time_budget_ends_the_run(discs, tmp_path):
