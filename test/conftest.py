@@ -8,9 +8,11 @@ from support import SMALL_DRIVE
 from orchard_perception.api import Pipeline, Settings
 from orchard_perception.nodes.plan import local_only
 from orchard_perception.records.names import MODELS
+from orchard_perception.records.process import keep_freed_memory
 from orchard_perception.simulation.recording import write_bag
 
 os.environ.setdefault("HF_HOME", str(Path.home() / ".cache" / "huggingface"))  # kept between runs
+keep_freed_memory()
 CACHE = tempfile.TemporaryDirectory()
 os.environ.setdefault("ORCHARD_TEST_CACHE", CACHE.name)  # parallel workers inherit and share it
 os.environ.update(

@@ -23,13 +23,14 @@ def to_openvino(weights: Weights, inputs: int, int8: bool) -> Any:
     """`inputs` is 2 for colour and depth, else 1."""
     program = _exported(weights, inputs)
     model = openvino.convert_model(program)
+    _name_by_layer(model, program)
     if int8:
         ranges = {
             layer: extremes
             for layer, extremes in weights.card.activation_ranges.items()
             if inputs == 2 or not layer.startswith(DEPTH_LAYERS)
         }
-        mark_int8(model, _layers(program), ranges)
+        mark_int8(model, ranges)
     return model
 
 
@@ -45,11 +46,14 @@ def _exported(weights: Weights, inputs: int) -> ExportedProgram:
         return torch.export.export(network, samples, dynamic_shapes=[(sides,) * inputs])
 
 
-def _layers(program: ExportedProgram) -> dict[str, str]:
-    """The innermost module of each operation, by the name that it has in the weights file."""
+def _name_by_layer(model: Any, program: ExportedProgram) -> None:
+    """Start each operation's name with its innermost module's, as the weights file has it."""
     layers = {}
     for node in program.graph.nodes:
         if stack := node.meta.get("nn_module_stack"):
             path, _ = list(stack.values())[-1]
             layers[node.name] = path.removeprefix("network.")
-    return layers
+    for operation in model.get_ops():
+        name = operation.get_friendly_name()
+        if layer := layers.get(name.partition("/")[0]):
+            operation.set_friendly_name(f"{layer}/{name}")

@@ -13,14 +13,13 @@ _MOVERS = ("Concat", "MaxPool", "Interpolate", "Slice", "StridedSlice")
 _PRODUCTS = ("Convolution", "GroupConvolution", "MatMul")
 
 
-def mark_int8(model: Any, layers: dict[str, str], ranges: dict[str, tuple[float, float]]) -> None:
+def mark_int8(model: Any, ranges: dict[str, tuple[float, float]]) -> None:
     """Quantise each layer's kernel, and its input at the operations that compute it.
 
-    `layers` gives the layer of each exported operation, and `ranges` the input range of a layer.
     Tensors that are joined must share one scale, or the join would run in floating point.
     """
     groups: list[tuple[set[Any], float, float]] = []
-    for node, layer in _products_of(model, layers, set(ranges)):
+    for node, layer in _products_of(model, set(ranges)):
         _quantize_kernel(node)
         sources, (low, high) = _sources(node.input_value(0)), ranges[layer]
         for other in [group for group in groups if group[0] & sources]:
@@ -40,13 +39,13 @@ def mark_int8(model: Any, layers: dict[str, str], ranges: dict[str, tuple[float,
     model.validate_nodes_and_infer_types()
 
 
-def _products_of(model: Any, layers: dict[str, str], wanted: set[str]) -> list[tuple[Any, str]]:
+def _products_of(model: Any, wanted: set[str]) -> list[tuple[Any, str]]:
     """The convolutions and matrix products of the `wanted` layers, each with its layer."""
     products = []
     for node in model.get_ordered_ops():
-        operation = node.get_friendly_name().partition("/")[0]
-        if node.get_type_name() in _PRODUCTS and layers.get(operation) in wanted:
-            products.append((node, layers[operation]))
+        layer = node.get_friendly_name().partition("/")[0]  # as conversion.py names it
+        if node.get_type_name() in _PRODUCTS and layer in wanted:
+            products.append((node, layer))
     if missing := sorted(wanted - {layer for _, layer in products}):
         raise InputError(
             f"the weights hold an int8 range for the layer {missing[0]}, which the converted "

@@ -1,12 +1,10 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
 
 from orchard_perception.api import Frame, OrchardError, Settings
-from orchard_perception.inference.conversion import to_openvino
 from orchard_perception.inference.detector import Detector
+from orchard_perception.inference.int8 import mark_int8
 from orchard_perception.inference.models import build_network, shipped_weights
 from orchard_perception.inference.openvino_engine import OpenVinoEngine
 from orchard_perception.inference.torch_engines import EagerEngine
@@ -21,9 +19,14 @@ PRODUCTS = ("Convolution", "GroupConvolution", "MatMul")
 REPEATS = {"swin_mask_rcnn": 3 * 3}
 
 
-def int8_kernels(engine, inputs=1):
-    """In the graph that the engine compiles, and counted without the names of the layers."""
-    graph = engine._core.read_model(*engine._graph(inputs))
+def graph_of(weights, precision, inputs=1):
+    """The one that the engine compiles."""
+    engine = OpenVinoEngine(weights, precision, 0)
+    return engine._core.read_model(*engine._graph(inputs))
+
+
+def int8_kernels(graph):
+    """Counted without the names of the layers."""
     kernels = [op.input_value(1).get_node() for op in graph.get_ops() if is_product(op)]
     return sum(map(is_scaled_int8, kernels))
 
@@ -42,24 +45,24 @@ def is_scaled_int8(kernel):
 @pytest.mark.parametrize("model", ALL_MODELS)
 def test_each_stored_range_makes_its_layer_int8(model):
     weights = Weights.load(shipped_weights(model))
-    engine, inputs = OpenVinoEngine(weights, "int8", 0), 1 + weights.card.uses_depth
+    graph = graph_of(weights, "int8", 1 + weights.card.uses_depth)
     expected = len(weights.card.activation_ranges) + REPEATS.get(model, 0)
-    assert int8_kernels(engine, inputs) == expected > 50
+    assert int8_kernels(graph) == expected > 50
 
 
 def test_a_frame_without_depth_leaves_out_the_depth_branch_and_nothing_else():
     weights = Weights.load(shipped_weights("yolofuse"))
     of_color = [name for name in weights.card.activation_ranges if "depth" not in name]
-    assert int8_kernels(OpenVinoEngine(weights, "int8", 0)) == len(of_color) > 50
+    assert int8_kernels(graph_of(weights, "int8")) == len(of_color) > 50
 
 
 @pytest.mark.parametrize("model", ALL_MODELS)
 def test_a_stored_range_that_finds_no_layer_is_an_error(model):
     weights = Weights.load(shipped_weights(model))
     ranges = weights.card.activation_ranges | {"renamed.conv": (0.0, 1.0)}
-    stale = replace(weights, card=weights.card.model_copy(update={"activation_ranges": ranges}))
+    graph = graph_of(weights, "fp32", 1 + weights.card.uses_depth)
     with pytest.raises(OrchardError, match=r"layer renamed\.conv, .* \(1 in all\)"):
-        to_openvino(stale, 1, int8=True)
+        mark_int8(graph, ranges)
 
 
 @pytest.mark.parametrize(
@@ -79,7 +82,9 @@ def test_other_architectures_convert_with_their_own_ranges_for_any_size(model, a
     batch = Batch(images, np.empty((0, 64, 64), np.uint8), np.empty((0, 6)), [], [])
     ranges = activation_ranges(network, [batch], one_by_one=False)
     weights = Weights.from_network(card.model_copy(update={"activation_ranges": ranges}), network)
-    assert int8_kernels(OpenVinoEngine(weights, "int8", 0)) == len(ranges)
+    graph = graph_of(weights, "fp32")
+    mark_int8(graph, ranges)
+    assert int8_kernels(graph) == len(ranges)
     converted, eager = OpenVinoEngine(weights, "fp32", 0), EagerEngine(weights)
     for size in ((32, 32), (160, 96)):
         image = rng.integers(0, 256, (1, *size, card.bands), np.uint8)

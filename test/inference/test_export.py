@@ -2,19 +2,32 @@ import numpy as np
 import onnx
 import pytest
 from support import orchard
+from typer.testing import CliRunner
 
 from orchard_perception.api import Pipeline, Settings
+from orchard_perception.cli.main import app
 from orchard_perception.inference.boxes import suppress
 from orchard_perception.inference.detector import Detector
 from orchard_perception.inference.quiet_openvino import openvino
 from orchard_perception.training.outline_scores import mask_iou
 
 
+def export(*options):
+    arguments = ["export", "--width", "848", "--height", "480", *map(str, options)]
+    assert CliRunner().invoke(app, arguments, catch_exceptions=False).exit_code == 0
+
+
+def test_the_command_is_quiet_and_its_file_names_no_folder(tmp_path):
+    result = orchard("export", "--model", "orchardnet", "--out", tmp_path)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert b"orchard_perception/networks" not in (tmp_path / "orchardnet.onnx").read_bytes()
+
+
 @pytest.mark.parametrize("use_depth", [True, False])
 def test_the_onnx_file_gives_the_same_detections(shots, tmp_path, use_depth):
     frame, config = shots[0].frame, tmp_path / "mine.yaml"
     config.write_text(f"use_depth: {use_depth}\nengine: eager")
-    orchard("export", "--config", config, "--width", 848, "--height", 480, "--out", tmp_path)
+    export("--config", config, "--out", tmp_path)
     model, detector = onnx.load(tmp_path / "yolofuse.onnx"), Detector(Settings.load(config))
     onnx.checker.check_model(model, full_check=True)
     assert [tensor.name for tensor in model.graph.input] == ["color", "depth"][: 1 + use_depth]
@@ -36,7 +49,7 @@ def test_the_onnx_file_gives_the_same_detections(shots, tmp_path, use_depth):
 
 @pytest.mark.parametrize("model", ["orchardnet", "dabamnet", "swin_mask_rcnn"])
 def test_an_onnx_file_gives_the_same_fruit_as_an_engine_of_ones_own(shots, tmp_path, model):
-    orchard("export", "--model", model, "--width", 848, "--height", 480, "--out", tmp_path)
+    export("--model", model, "--out", tmp_path)
     onnx.checker.check_model(path := tmp_path / f"{model}.onnx", full_check=True)
     run = openvino.compile_model(path, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
 
