@@ -3,7 +3,7 @@ OUT ?= out/demo
 # Its own domain keeps the bag's /tf and /clock away from a robot on this machine.
 DEMO_DOMAIN ?= 86
 WALL := out/simulated-wall
-# These run several processes each, so they get the machine to themselves.
+# These run several processes each in real time, so the others get only the time that they leave.
 DDS_TESTS := test/nodes test/launch_files test/cli/test_up.py test/cli/test_doctor.py
 
 # test-jazzy gives these three other values.
@@ -23,7 +23,9 @@ endif
 # Each environment remembers what it was made for, so sourcing a ROS 2 makes it anew.
 INSTALLED := $(VENV)/installed-for-$(or $(ROS_DISTRO),wheels-$(PYTHON_VERSION))
 
-.PHONY: setup demo test lint pytest test-jazzy bench lock
+SIDE_BY_SIDE := --jobs --output-sync --no-print-directory
+
+.PHONY: setup demo test lint pytest pytest-dds pytest-others test-jazzy bench lock
 setup: $(VENV)/built
 
 $(UV): $(REQUIREMENTS)/uv.txt
@@ -45,7 +47,8 @@ demo: setup $(if $(BAG),,$(WALL))
 	$(RUN) ROS_DOMAIN_ID=$(DEMO_DOMAIN) $(BIN)/orchard up yolofuse --local --no-loop \
 		--bag "$${BAG:-$(WALL)}" --camera "$${CAMERA:-generic}" --out "$(OUT)"
 
-test: lint pytest
+test: setup
+	$(MAKE) $(SIDE_BY_SIDE) lint pytest
 
 lint: setup
 	$(BIN)/ruff check .
@@ -53,11 +56,21 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
+# Without `orchard prepare`, each of the three processes would compile the same things.
 pytest: setup
-	export ROS_PYTHON_CHECK_FIELDS=1 ORCHARD_TEST_CACHE=$$(mktemp -d) && \
+	@export ORCHARD_TEST_CACHE=$$(mktemp -d) && \
 	trap 'rm -rf "$$ORCHARD_TEST_CACHE"' EXIT && \
-	$(RUN) OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal $(DDS_TESTS:%=--ignore %) && \
+	XDG_CACHE_HOME=$$ORCHARD_TEST_CACHE $(BIN)/orchard prepare && \
+	$(MAKE) $(SIDE_BY_SIDE) pytest-dds pytest-others
+
+pytest-dds pytest-others: export ROS_PYTHON_CHECK_FIELDS := 1
+
+pytest-dds: setup
 	$(RUN) $(BIN)/pytest $(DDS_TESTS)
+
+pytest-others: setup
+	$(RUN) OMP_NUM_THREADS=1 nice -n 19 \
+		$(BIN)/pytest -n 2 --dist worksteal $(DDS_TESTS:%=--ignore %)
 
 test-jazzy:
 	$(if $(ROS_DISTRO),$(error test-jazzy brings its own ROS 2; run it in a shell without one sourced))

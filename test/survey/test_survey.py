@@ -129,7 +129,7 @@ def test_a_palette_gives_its_colours(tmp_path):
         ("EPSG:4326", from_origin(10, 60, 1e-6, 1e-6), 0.111412 * 0.0558),
         ("EPSG:2227", from_origin(6_500_000, 2_000_000, 0.5, 0.5), 0.1524**2),
         ("EPSG:3857", from_origin(0, 8_399_738, 0.2, 0.2), 0.01 * 1.0034),  # at 60 degrees north
-        ("EPSG:32631", UTM["transform"] * Affine.rotation(30), 0.01),
+        ("EPSG:32631", UTM["transform"] @ Affine.rotation(30), 0.01),
     ],
 )
 def test_areas_are_square_metres_on_the_ground(tmp_path, crs, transform, area_m2):

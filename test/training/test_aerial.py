@@ -33,7 +33,7 @@ def grove(tmp_path):
     write(tmp_path / "grove.tif", color)
     ring = 20 * np.exp(2j * np.pi * np.arange(25) / 24).view(float).reshape(-1, 2)
     outlines = [
-        {"type": "Polygon", "coordinates": [[UTM["transform"] * p for p in c + ring]]}
+        {"type": "Polygon", "coordinates": [[UTM["transform"] @ p for p in c + ring]]}
         for c in centers
     ]
     features = [{"geometry": each} for each in transform_geom(UTM["crs"], "EPSG:4326", outlines)]
