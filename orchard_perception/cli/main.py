@@ -17,7 +17,8 @@ from orchard_perception.cli import (
     up,
 )
 from orchard_perception.records.errors import OrchardError
-from orchard_perception.records.process import interrupt_on_signals, keep_freed_memory
+from orchard_perception.records.interrupts import interrupt_on_signals
+from orchard_perception.records.process import keep_freed_memory
 
 app = typer.Typer(
     help="Fruit and their 3D positions from colour and depth; trees and fields from the air.",

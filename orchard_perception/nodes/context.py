@@ -12,6 +12,15 @@ from rclpy.signals import SignalHandlerOptions
 from rclpy.timer import Timer
 
 from orchard_perception.records.errors import SettingsError, one_line
+from orchard_perception.records.interrupts import raise_pending_interrupt
+
+
+class _InterruptibleExecutor(SingleThreadedExecutor):
+    """Ctrl-C takes effect between its turns."""
+
+    def spin_once(self, timeout_sec: float | None = None) -> None:
+        super().spin_once(timeout_sec)
+        raise_pending_interrupt()
 
 
 @contextmanager
@@ -21,7 +30,7 @@ def ros_executor(arguments: list[str] | None = None) -> Iterator[SingleThreadedE
         rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
     except RuntimeError as error:
         raise SettingsError(f"ROS cannot start: {one_line(error)}; check --ros-args") from None
-    executor = SingleThreadedExecutor()
+    executor = _InterruptibleExecutor()
     try:
         yield executor
     finally:

@@ -6,8 +6,9 @@ from typing import Any
 
 from orchard_perception.nodes.context import ros_executor
 from orchard_perception.records.errors import OrchardError
+from orchard_perception.records.interrupts import interrupt_on_signals
 from orchard_perception.records.names import AERIAL_MODELS
-from orchard_perception.records.process import interrupt_on_signals, keep_freed_memory
+from orchard_perception.records.process import keep_freed_memory
 
 _WAKE_S = 0.2  # Python handles a signal only between waits
 
