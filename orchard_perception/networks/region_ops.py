@@ -39,7 +39,9 @@ class PyramidAlign(nn.Module):
             positions.append(chosen)
         # Back from the order of the levels into that of the boxes.
         numbers = torch.arange(regions.shape[0], device=regions.device)
-        order = torch.zeros_like(numbers).scatter(0, torch.cat(positions), numbers)
+        by_level = torch.cat(positions)
+        torch._check(by_level.shape[0] == regions.shape[0])  # torch 2.8 cannot infer it
+        order = torch.zeros_like(numbers).scatter(0, by_level, numbers)
         return torch.cat(pooled).index_select(0, order)
 
 
